@@ -1,0 +1,178 @@
+"""The columns that travel with documents: their types, their names, and which of them is the text."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from torchtopics.errors import InputError
+
+from .options import MAX_DOCUMENT_CHARACTERS
+
+_CJK = re.compile("[\u0e00-\u0eff\u3040-\u9fff\uff66-\uff9f]")
+# Without these, one missing value would turn whole numbers into floats.
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.int32(): pd.Int32Dtype()}
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    return table.to_pandas(types_mapper=_NULLABLE.get, ignore_metadata=True, use_threads=False)
+
+
+def to_table(frame: pd.DataFrame) -> pa.Table:
+    return pa.table([to_array(values) for _, values in frame.items()], names=unique_names(list(frame.columns)))
+
+
+def to_array(values: Any) -> pa.Array:
+    """Values with their own type where they share one, or else as text."""
+    try:
+        array = pa.array(values, from_pandas=True)
+        if not pa.types.is_struct(array.type):  # a struct would give each record the keys of all the others
+            return array
+    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
+        pass
+    return pa.array([None if is_missing(value) else _as_text(value) for value in values], pa.string())
+
+
+def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
+    """Every column of any schema, in a type that holds all its values."""
+    fields = []
+    for name in dict.fromkeys(name for schema in schemas for name in schema.names):
+        kinds = [pa.schema([schema.field(name)]) for schema in schemas if name in schema.names]
+        try:
+            kind = pa.unify_schemas(kinds, promote_options="permissive").field(0).type
+        except pa.ArrowException:
+            kind = pa.string()
+        fields.append((name, kind.value_type if pa.types.is_dictionary(kind) else kind))
+    return pa.schema(fields)
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    arrays = []
+    for name, kind in zip(schema.names, schema.types, strict=True):
+        values = table[name] if name in table.schema.names else pa.nulls(len(table))
+        if pa.types.is_nested(values.type) and pa.types.is_string(kind):
+            values = pa.array([None if value is None else _as_text(value) for value in values.to_pylist()])
+        arrays.append(values.cast(kind))
+    return pa.table(arrays, schema=schema)
+
+
+def take(table: pa.Table, rows: range | np.ndarray) -> pa.Table:
+    """Some rows of a table. Arrow's own `take` would first join the batches of a mapped file in memory."""
+    if isinstance(rows, range):
+        return table.slice(rows.start, len(rows))
+    order = np.argsort(rows, kind="stable")
+    wanted, start, parts = rows[order], 0, []
+    for batch in table.to_batches():
+        first, last = np.searchsorted(wanted, [start, start + len(batch)])
+        parts.append(batch.take(wanted[first:last] - start))
+        start += len(batch)
+    return pa.Table.from_batches(parts, table.schema).take(np.argsort(order))
+
+
+class StoredTexts(Sequence[str]):
+    """The one column of a table as a sequence, read as it is asked for."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, row: Any) -> Any:
+        found = self.table.column(0)[row]
+        return found.to_pylist() if isinstance(row, slice) else found.as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        for batch in self.table.to_batches(10_000):
+            yield from batch.column(0).to_pylist()
+
+
+def unique_names(names: Sequence[Any], taken: Sequence[str] = ()) -> list[str]:
+    """The names as text, with a number after any that repeats or is taken."""
+    used, wanted, result = set(taken), set(map(str, names)), []
+    for name in map(str, names):
+        new, copy = name, 1
+        while new in used or (copy > 1 and new in wanted):
+            copy += 1
+            new = f"{name}.{copy}"
+        used.add(new)
+        result.append(new)
+    return result
+
+
+def find_column(names: Sequence[Any], wanted: Any) -> Any:
+    """The column of that name, or else of that name in another case, or else None."""
+    if wanted in names:
+        return wanted
+    return next((name for name in names if str(name).strip().casefold() == str(wanted).strip().casefold()), None)
+
+
+def require_column(names: Sequence[Any], wanted: str, flag: str) -> Any:
+    if (name := find_column(names, wanted)) is None:
+        raise InputError(f"There is no column {wanted!r} for {flag}. The columns are {list_names(names)}.")
+    return name
+
+
+def list_names(names: Sequence[Any]) -> str:
+    return ", ".join(map(repr, names[:30])) + (", ..." if len(names) > 30 else "")
+
+
+def choose_text_column(sample: dict[Any, list[Any]], usual: str | None = None) -> Any:
+    """The column that plainly holds the documents, given some values of each. `usual` is the one a model had."""
+    names = list(sample)
+    for wanted in filter(None, (usual, "text")):
+        if (name := find_column(names, wanted)) is not None:
+            return name
+    sizes = {name: np.mean([_n_words(value) for value in values] or [0]) for name, values in sample.items()}
+    ranked = sorted((name for name in names if sizes[name] > 0), key=lambda name: -sizes[name])
+    ranked = [name for name in ranked if name != find_column(names, "id")]
+    if len(ranked) == 1 or len(names) == 1:
+        return (ranked or names)[0]
+    if ranked:
+        longest, rival = sizes[ranked[0]], sizes[ranked[1]]
+        if longest >= 4 * rival or (longest >= 2.5 and longest >= 1.5 * rival and rival <= 2):
+            return ranked[0]
+    candidates = [name for name in ranked if sizes[name] > 2] or ranked or names
+    raise InputError(
+        f"No one column is plainly the text. Choose among {list_names(candidates)} with --text-column "
+        "(in Python, text_column= in Corpus.read, or pass that column alone)."
+    )
+
+
+def as_documents(values: list[Any], first_row: int = 0) -> list[Any]:
+    """Texts or lists of tokens, with missing values made empty. The list is changed in place."""
+    for row, value in enumerate(values):
+        if isinstance(value, str):
+            if len(value) > MAX_DOCUMENT_CHARACTERS:
+                raise InputError(
+                    f"Document {first_row + row} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters. Split it."
+                )
+        elif isinstance(value, list | tuple | np.ndarray):
+            values[row] = list(value)
+        elif isinstance(value, bytes | dict | set):
+            raise InputError(f"Document {first_row + row} is of type {type(value).__name__}. Pass it as a string.")
+        else:
+            values[row] = "" if is_missing(value) else str(value)
+    return values
+
+
+def is_missing(value: Any) -> bool:
+    return pd.isna(value) is True
+
+
+def _n_words(value: Any) -> float:
+    if isinstance(value, list | np.ndarray):
+        return sum(isinstance(token, str) for token in value)
+    if not isinstance(value, str):
+        return 0
+    start = value[:5000]
+    return sum(any(map(str.isalpha, chunk)) for chunk in start.split()) + max(0, len(_CJK.findall(start)) - 4) / 2
+
+
+def _as_text(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list) else str(value)
+    return text.encode(errors="backslashreplace").decode()  # JSON can hold half a surrogate pair, and Arrow cannot
