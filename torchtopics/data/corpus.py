@@ -138,9 +138,7 @@ class Corpus:
                 keys, sizes, highest = keys[: 2 * n + 1], sizes[: 2 * n + 1], keys[2 * n]
         sizes[sizes > max(n // 4, 2)] = 0
         keys = keys[(sizes > 0) & (np.cumsum(sizes) - sizes < n)]
-        rows = [
-            start + np.flatnonzero(np.isin(scramble(block ^ salt), keys)) for start, block in self._hash_blocks()
-        ]
+        rows = [start + np.flatnonzero(np.isin(scramble(block ^ salt), keys)) for start, block in self._hash_blocks()]
         return np.concatenate([np.zeros(0, np.int64), *rows])
 
     # A store holds these three, and sets them when it is opened.

@@ -108,7 +108,9 @@ class VocabularyBuilder:
         if pipeline.language != "auto":
             return pipeline.language, pipeline.language != "none" and not stop_list(pipeline.language)
         plain = "en" if pipeline.source == "rules" else "none"
-        top = {words[j]: self._totals[j] for j in np.argsort(-self._totals)[:300] if len(words[j]) > 1 or words[j] > "z"}
+        top = {
+            words[j]: self._totals[j] for j in np.argsort(-self._totals)[:300] if len(words[j]) > 1 or words[j] > "z"
+        }
 
         def coverage(code: str) -> float:
             found = [top[word] for word in top.keys() & stop_list(code)]

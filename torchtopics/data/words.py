@@ -39,7 +39,9 @@ _LINK = re.compile(
 _WORD = r"(?:{L}\.)+{L}(?!{W})|{L}(?:\+\+|#)(?!{W})|{L}&{L}(?!{W})|{W}+(?:['\u200c-]{W}+)*"
 _ASCII_WORD = re.compile(_WORD.format(L="[A-Za-z]", W="[A-Za-z0-9]"))
 _ANY_WORD = regex.compile(_WORD.format(L=r"\p{L}", W=r"[\p{L}\p{M}\p{N}]"))
-_CLITICS = re.compile(r"^(?:[cdjlmnst]|qu|jusqu|lorsqu|un|(?:de|a|ne|da|su)ll)'(?=[aeiouyhàâéèêîô])|(?:'(?:s|d|m|ll|re|ve))+$")
+_CLITICS = re.compile(
+    r"^(?:[cdjlmnst]|qu|jusqu|lorsqu|un|(?:de|a|ne|da|su)ll)'(?=[aeiouyhàâéèêîô])|(?:'(?:s|d|m|ll|re|ve))+$"
+)
 _NUMBER = re.compile(r"[\W\d_]*(?:(?<=\d)(?:st|nd|rd|th|am|pm|s))?")
 _ENCODED = re.compile(r"[!-`]*[\[\]\\^<>$%=@;#*][!-`]*")
 _UNIT = regex.compile(r"&#?\w+;|\X")

@@ -1,0 +1,200 @@
+"""From a path to a corpus or a store: telling the format, and sending it to its reader."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from torchtopics.errors import InputError
+
+from . import counttables, matrixfiles, store
+from .columns import (
+    as_documents,
+    choose_text_column,
+    common_schema,
+    conform,
+    find_column,
+    require_column,
+    to_array,
+    unique_names,
+)
+from .corpus import Corpus
+from .files import read_lines, suffix
+from .inputs import Documents, as_corpus
+from .options import ReadOptions, TextOptions, split_options
+from .passages import cut_passages
+from .records import Batch, read_batches
+
+_SUFFIXES = {
+    "csv": ".csv",
+    "tsv": ".tsv .tab",
+    "xlsx": ".xlsx .xlsm .xlsb .xls .ods",
+    "parquet": ".parquet .pq",
+    "json": ".json",
+    "jsonl": ".jsonl .ndjson",
+    "lines": "",
+    "ldac": ".ldac .lda-c .blei",
+    "uci": ".uci",
+    "mm": ".mm .mtx",
+    "svmlight": ".svmlight .svm .libsvm",
+    "npz": ".npz",
+}
+_UNREADABLE = (".pdf", ".doc", ".docx", ".zip", ".tar", ".tgz", ".h5", ".h5ad", ".pkl", ".pickle", ".npy", ".zst")
+_PAIRS = re.compile(r"([-+\d.,]+)((?:\s+(?:\d+|qid):[-+\d.e]+)*)\s*(?:#.*)?")
+
+
+def read(path: Path, options: dict[str, Any]) -> Corpus:
+    """The work of `Corpus.read`."""
+    read_options, text_options = split_options(options)
+    found = load(path, read_options)
+    if isinstance(found, Documents):
+        return as_corpus(found, text_options)
+    return _noting_unused(found, text_options)
+
+
+def prepare(path: str | PathLike[str], out: str | PathLike[str], **options: Any) -> Corpus:
+    """Count a file into a new store at `out`, and open it. Texts pass through in batches, in bounded memory."""
+    read_options, text_options = split_options(options)
+    store.check_free(Path(out))
+    found = _open(Path(path), read_options)
+    if isinstance(found, Corpus):
+        store.save(_noting_unused(found, text_options), Path(out))
+    else:
+        store.count_into(found, text_options, Path(out))
+    return store.load(Path(out))
+
+
+def load(
+    path: Path, options: ReadOptions, text_column: str | None = None, n_words: int | None = None
+) -> Corpus | Documents:
+    """Counts as a corpus, or texts not yet counted. `text_column` and `n_words` are a fitted model's."""
+    found = _open(path, options, text_column, n_words)
+    if isinstance(found, Corpus):
+        return found
+    batches = list(found)
+    tables = [batch.table for batch in batches]
+    schema = common_schema([table.schema for table in tables])  # type: ignore[union-attr]
+    whole = batches[0]
+    whole.items = [item for batch in batches for item in batch.items]
+    whole.table = pa.concat_tables([conform(table, schema) for table in tables])
+    return whole
+
+
+def _open(
+    path: Path, options: ReadOptions, usual_text: str | None = None, n_words: int | None = None
+) -> Corpus | Iterator[Documents]:
+    kind = _format(path, options)
+    if kind == "store":
+        return _uncut(store.load(path), options)
+    if kind in matrixfiles.KINDS:
+        return _uncut(matrixfiles.read_matrix(path, kind, options, n_words), options)
+    notes: list[str] = []
+    batches = read_batches(path, kind, options, notes)
+    if not (first := next(batches, None)):
+        raise InputError(f"{path} has no documents.")
+    batches, names = chain([first], batches), list(first)
+    sample = {name: _as_list(values[:: len(values) // 200 + 1]) for name, values in first.items()}
+    if long_columns := counttables.find_long_columns(sample, options):
+        return _uncut(counttables.read_long(path, batches, long_columns, notes), options)
+    id_column = (
+        require_column(names, options.id_column, "--id-column") if options.id_column else find_column(names, "id")
+    )
+    if options.text_column:
+        text_column = require_column(names, options.text_column, "--text-column")
+    elif usual_text not in names and counttables.is_wide(sample):
+        return _uncut(counttables.read_wide(path, batches, id_column, notes), options)
+    else:
+        text_column = choose_text_column(sample, usual_text)
+        if kind not in ("lines", "folder"):
+            notes.append(f"The text is column {text_column!r}; --text-column chooses another.")
+    return _documents(batches, text_column, None if id_column == text_column else id_column, options, notes)
+
+
+def _documents(
+    batches: Iterable[Batch], text_column: str, id_column: str | None, options: ReadOptions, notes: list[str]
+) -> Iterator[Documents]:
+    """The batches share one list of notes, which grows as they are read."""
+    n_rows = 0
+    id_name = id_column or unique_names(["id"], [text_column])[0]
+    for batch in batches:
+        absent = [None] * len(next(iter(batch.values()), ()))
+        items = as_documents(_as_list(batch.pop(text_column, absent)), n_rows)
+        ids = {} if id_column else {id_name: pa.array(np.arange(n_rows, n_rows + len(items)))}
+        names = [*ids, *unique_names(list(batch), list(ids))]
+        table = pa.table([*ids.values(), *map(to_array, batch.values())] or {id_name: absent}, names=names or None)
+        n_rows += len(items)
+        if options.passage_words:
+            items, table = _into_passages(items, table, options.passage_words)
+        yield Documents(items, table, id_name, text_column, notes)
+    if options.passage_words:
+        notes.append(f"Cut {n_rows:,} documents into passages of about {options.passage_words:,} words.")
+
+
+def _into_passages(items: list[Any], table: pa.Table, size: int) -> tuple[list[Any], pa.Table]:
+    if not all(isinstance(item, str) for item in items):
+        raise InputError("--passage-words cuts texts, but these documents are lists of tokens. Leave it out.")
+    passages = [cut_passages(text, size) for text in items]
+    sources = np.repeat(np.arange(len(items)), list(map(len, passages)))
+    positions = np.arange(len(sources)) - np.searchsorted(sources, sources)
+    (name,) = unique_names(["passage"], table.schema.names)
+    return list(chain.from_iterable(passages)), table.take(sources).append_column(name, pa.array(positions))
+
+
+def _format(path: Path, options: ReadOptions) -> str:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.is_dir():
+        return "store" if (path / store.MANIFEST).exists() else "10x" if matrixfiles.is_10x(path) else "folder"
+    if options.format is not None:
+        if options.format not in _SUFFIXES:
+            raise InputError(f"There is no format {options.format!r}. The formats are {', '.join(_SUFFIXES)}.")
+        return options.format
+    if path.name.startswith("matrix.mtx") and matrixfiles.is_10x(path.parent):
+        return "10x"
+    if suffix(path) in _UNREADABLE:
+        raise InputError(f"{path}: {suffix(path)} files are not read. Unpack it, or export it as text, CSV or .npz.")
+    by_name = (kind for kind, suffixes in _SUFFIXES.items() if suffix(path) in suffixes.split())
+    return next(by_name, None) or _format_by_content(path, options.encoding)
+
+
+def _format_by_content(path: Path, encoding: str) -> str:
+    """Names such as .txt and .dat are used for anything, so the first lines must tell."""
+    head = [line.strip("\r\n ") for line in islice(read_lines(path, encoding), 50) if line.strip()]
+    if not head:
+        return "lines"
+    if head[0].startswith("%%MatrixMarket"):
+        return "mm"
+    if len(head) > 3 and all(map(str.isdecimal, head[:3])) and re.fullmatch(r"\d+\s+\d+\s+\S+", head[3]):
+        return "uci"
+    rows = [_PAIRS.fullmatch(line) for line in head if not line.startswith("#")]
+    counted = [(row[1], row[2].count(":")) for row in rows if row]
+    if any(n_pairs for _, n_pairs in counted) and len(counted) >= len(rows) / 2:
+        return "ldac" if sum(first == str(n_pairs) for first, n_pairs in counted) >= len(counted) / 2 else "svmlight"
+    if all(line.startswith('{"') and line.endswith("}") for line in head):
+        return "jsonl"
+    if "\t" in head[0] and (len(head) > 1 and len({line.count("\t") for line in head[:5]}) == 1):
+        return "tsv"  # Excel's "Unicode Text"
+    return "lines"
+
+
+def _uncut(corpus: Corpus, options: ReadOptions) -> Corpus:
+    if options.passage_words:
+        raise InputError(
+            "--passage-words cuts texts, but this data is counted already. Pass it with the original texts."
+        )
+    return corpus
+
+
+def _noting_unused(corpus: Corpus, options: TextOptions) -> Corpus:
+    if options != TextOptions():
+        corpus.notes.append("The data is counted already and keeps all its columns, so the word options were not used.")
+    return corpus
+
+
+def _as_list(values: Any) -> list[Any]:
+    return values if isinstance(values, list) else values.to_pylist()
