@@ -1,7 +1,10 @@
 """Documents to counts, over a vocabulary that grows or over a model's fixed one."""
 
-import sys
+import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ from scipy import sparse
 
 from torchtopics.errors import InputError
 
+from .markup import mask
 from .matrices import gather
 from .options import MAX_WORDS
 from .words import Pipeline
@@ -17,86 +21,134 @@ Document = str | Sequence[str]
 
 BATCH_CHARACTERS = 16_000_000
 BATCH_DOCUMENTS = 100_000
+SCAN_FROM_CHARACTERS = 1_000_000  # below this, loading the compiled scanner takes longer than it saves
+_SCAN_CHARACTERS = 4_000_000
 _REMEMBERED_CHUNKS = 1_000_000
 
-
-def batch_ranges(documents: Sequence[Document]) -> Iterator[range]:
-    """Consecutive rows that are few and short enough to count at once."""
-    start = size = 0
-    for row, length in enumerate(map(len, documents), 1):
-        size += length
-        if size >= BATCH_CHARACTERS or row - start >= BATCH_DOCUMENTS or row == len(documents):
-            yield range(start, row)
-            start, size = row, 0
+_pack = struct.Struct("i").pack
 
 
-class _Memo(dict[str, bytes]):
+def batches(documents: Sequence[Document], size: int = BATCH_CHARACTERS) -> Iterator[Sequence[Document]]:
+    """Consecutive documents of about `size` characters, or tokens, in all."""
+    batch, filled = [], 0
+    for document in documents:
+        batch.append(document)
+        filled += len(document)
+        if filled >= size or len(batch) >= BATCH_DOCUMENTS:
+            yield batch
+            batch, filled = [], 0
+    if batch:
+        yield batch
+
+
+class _WordMemo(dict[str, bytes]):
     """Remembers a function's results, so that a hit is a dictionary look-up that `map` does without Python code."""
 
     def __init__(self, function: Callable[[str], bytes]) -> None:
         self.function = function
 
-    def __missing__(self, key: str) -> bytes:
-        value = self[key] = self.function(key)
-        return value
+    def __missing__(self, word: str) -> bytes:
+        column = self[word] = self.function(word)
+        return column
+
+
+class _ChunkMemo(dict[str, bytes]):
+    """Remembers the columns of each chunk's words."""
+
+    def __init__(self, words: Callable[[str], list[str]], column: Callable[[str], bytes]) -> None:
+        self.words, self.column = words, column
+
+    def __missing__(self, chunk: str) -> bytes:
+        words = self.words(chunk)
+        columns = self[chunk] = self.column(words[0]) if len(words) == 1 else b"".join(map(self.column, words))
+        return columns
 
 
 class Counter:
-    """Counts documents. Word numbers travel as packed int32, so a document's are one `bytes.join` away.
+    """Counts documents. Columns travel as packed int32, so a document's are one `bytes.join` away.
 
     With a `vocabulary`, column V collects the unknown words and removed words are not counted. Without, every word
-    gets a column when it is first seen, in the order of `words`.
+    gets a column when it is first seen.
     """
 
     def __init__(self, pipeline: Pipeline, vocabulary: Sequence[str] | None = None) -> None:
         self.pipeline = pipeline
-        self.words = [] if vocabulary is None else list(vocabulary)
-        self._fixed = vocabulary is not None
-        self._known = {word: _pack(column) for column, word in reversed(list(enumerate(self.words)))}
-        self._by_word = _Memo(self._look_up if self._fixed else self._add)
-        self._by_chunk = _Memo(self._cut) if pipeline.source == "rules" else self._by_word
+        self._vocabulary = vocabulary
+        self._known = {word: _pack(column) for column, word in enumerate(vocabulary or ())}
+        growing = defaultdict(map(_pack, count()).__next__)
+        self._by_word: dict[str, bytes] = growing if vocabulary is None else _WordMemo(self._look_up)
+        is_cut = pipeline.source == "rules"
+        self._by_chunk = _ChunkMemo(pipeline.words, self._by_word.__getitem__) if is_cut else self._by_word
+
+    def words(self) -> list[str]:
+        """The words seen so far, by column."""
+        return list(self._by_word if self.pipeline.source == "rules" else map(_checked, self._by_word))
 
     def count(self, documents: Sequence[Document]) -> sparse.csr_matrix:
-        """Counts of documents x (V + 1) for a fixed vocabulary, or else documents x the words seen so far."""
+        """Counts of documents x (V + 1), or documents x the words seen so far. Rows may be unsorted."""
+        is_text = self.pipeline.source == "rules" and all(isinstance(document, str) for document in documents)
+        is_large = is_text and sum(map(len, documents)) >= SCAN_FROM_CHARACTERS
+        counts = self._count_by_scanning(documents) if is_large else self._count_one_by_one(documents)
+        if self._vocabulary is None and self._width > MAX_WORDS:
+            raise InputError(f"The texts have over {MAX_WORDS:,} distinct words, the limit. Remove codes and ids.")
+        self._forget()
+        return counts
+
+    @property
+    def _width(self) -> int:
+        return len(self._by_word) if self._vocabulary is None else len(self._vocabulary) + 1
+
+    def _count_one_by_one(self, documents: Sequence[Document]) -> sparse.csr_matrix:
         join, chunks = b"".join, self.pipeline.chunks
         by_chunk, by_word = self._by_chunk.__getitem__, self._by_word.__getitem__
         rows = [
-            join(map(by_chunk, chunks(document)) if isinstance(document, str) else map(by_word, document))
+            join(map(by_chunk, chunks(document)) if isinstance(document, str) else map(by_word, _flat(document)))
             for document in documents
         ]
-        self._forget()
-        indptr = np.cumsum([0, *map(len, rows)]) // 4
-        columns = np.frombuffer(bytearray().join(rows), np.int32)
-        return gather(np.ones(len(columns), np.float32), columns, indptr, len(self.words) + self._fixed)
+        columns, indptr = _unpack(rows)
+        return gather(np.ones(len(columns), np.float32), columns, indptr, self._width)
 
-    def _cut(self, chunk: str) -> bytes:
-        return b"".join(map(self._by_word.__getitem__, self.pipeline.words(chunk)))
+    def _count_by_scanning(self, texts: Sequence[Any]) -> sparse.csr_matrix:
+        """A second thread scans each piece of the texts, while this one runs the word rules on the piece before."""
+        from . import scanning
 
-    def _add(self, word: str) -> bytes:
-        if len(self.words) >= MAX_WORDS:
-            raise InputError(f"The texts have over {MAX_WORDS:,} distinct words, the limit. Remove codes and ids.")
-        self.words.append(_checked(word))
-        return _pack(len(self.words) - 1)
+        parts = []
+        with ThreadPoolExecutor(1) as pool:
+            pieces = (scanning.encode(list(map(mask, piece))) for piece in batches(texts, _SCAN_CHARACTERS))  # type: ignore[arg-type]
+            for future in [pool.submit(scanning.scan, *piece) for piece in pieces]:
+                scan = future.result()
+                words, word_ptr = _unpack(list(map(self._by_chunk.__getitem__, scan.chunks())))
+                parts.append(scanning.tally(scan.ids, scan.indptr, words, word_ptr, self._width))
+        return sparse.vstack([sparse.csr_matrix(part, (len(part[2]) - 1, self._width)) for part in parts], "csr")
 
     def _look_up(self, word: str) -> bytes:
         if word in self._known:
             return self._known[word]
-        return b"" if self.pipeline.reason_to_remove(_checked(word)) else _pack(len(self.words))
+        return b"" if self.pipeline.reason_to_remove(_checked(word)) else _pack(self._width - 1)
 
     def _forget(self) -> None:
         """Bound the memos. A Japanese chunk is a whole paragraph, and seldom comes again."""
         limit = _REMEMBERED_CHUNKS // (100 if self.pipeline.language == "ja" else 1)
         if self._by_chunk is not self._by_word and len(self._by_chunk) > limit:
             self._by_chunk.clear()
-        if self._fixed and len(self._by_word) > _REMEMBERED_CHUNKS:
+        if self._vocabulary is not None and len(self._by_word) > _REMEMBERED_CHUNKS:
             self._by_word.clear()
 
 
-def _pack(column: int) -> bytes:
-    return column.to_bytes(4, sys.byteorder)
+def _unpack(rows: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """All the columns, and where each row's begin."""
+    indptr = np.zeros(len(rows) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)) // 4, out=indptr[1:])
+    return np.frombuffer(bytearray(b"".join(rows)), np.int32), indptr
+
+
+def _flat(tokens: Sequence[str]) -> Sequence[str]:
+    if len(tokens):
+        _checked(tokens[0])
+    return tokens
 
 
 def _checked(token: Any) -> str:
     if not isinstance(token, str):
-        raise InputError(f"Tokens must be strings, not {type(token).__name__} ({token!r}). Convert them with str().")
+        raise InputError(f"Tokens must be strings, not {type(token).__name__} ({token!r:.40}). Pass flat lists of them.")
     return str(token)

@@ -16,7 +16,7 @@ from torchtopics.errors import InputError
 
 from .columns import as_documents, choose_text_column, find_column, is_missing, to_frame, unique_names
 from .corpus import Corpus
-from .counting import Document, batch_ranges
+from .counting import Document, batches
 from .matrices import as_counts, move_columns
 from .options import TextOptions
 from .passages import length_notes
@@ -65,9 +65,9 @@ def as_corpus(data: Any, options: TextOptions | None = None) -> Corpus:
 def count_documents(documents: Documents, options: TextOptions) -> Corpus:
     items = documents.items
     builder = VocabularyBuilder(items, options)
-    batches = [builder.count(items[rows.start : rows.stop]) for rows in batch_ranges(items)]
+    parts = list(map(builder.count, batches(items)))
     chosen = builder.select()
-    counts = sparse.vstack([move_columns(batch, chosen.targets, len(chosen.vocabulary)) for batch in batches], "csr")
+    counts = sparse.vstack([move_columns(part, chosen.targets, len(chosen.vocabulary)) for part in parts], "csr")
     corpus = documents.counted(
         counts, vocabulary=chosen.vocabulary, pipeline=chosen.pipeline, _removed=chosen.removed_words
     )

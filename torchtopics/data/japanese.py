@@ -15,24 +15,27 @@ _per_thread = threading.local()
 
 def content_words(text: str) -> Iterator[tuple[str, str]]:
     """The surface and base form of each noun, verb and adjective."""
-    dictionary, is_content = _dictionary()
+    dictionary, is_content, is_number, is_counter = _dictionary()
     if not hasattr(_per_thread, "tokenizer"):  # a tokenizer cannot be shared between threads
         _per_thread.tokenizer = dictionary.tokenizer()
     for piece in _PIECE.findall(text):
+        after_number = False
         for morpheme in _per_thread.tokenizer.tokenize(piece):
-            if is_content(morpheme):
+            if is_content(morpheme) and not (after_number and is_counter(morpheme)):
                 yield morpheme.surface(), morpheme.dictionary_form()
+            after_number = is_number(morpheme)
 
 
 @cache
-def _dictionary() -> tuple[Any, Any]:
+def _dictionary() -> tuple[Any, ...]:
     try:
         from sudachipy import Dictionary
 
         dictionary = Dictionary(dict="core")
     except ImportError as error:
         raise InputError('Japanese text needs a dictionary. Install it with: pip install "torchtopics[ja]"') from error
-    return dictionary, dictionary.pos_matcher(_is_content)
+    tests = (_is_content, lambda part: part[1] == "数詞", lambda part: part[2] == "助数詞可能")
+    return dictionary, *map(dictionary.pos_matcher, tests)
 
 
 def _is_content(part: tuple[str, ...]) -> bool:

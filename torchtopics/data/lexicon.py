@@ -13,7 +13,7 @@ from scipy import sparse
 from torchtopics.errors import InputError
 
 from .corpus import Corpus
-from .counting import Counter, Document, batch_ranges
+from .counting import Counter, Document, batches
 from .inputs import Documents, recognize
 from .matrices import move_columns, wrap
 from .options import Tokenizer, split_options
@@ -105,7 +105,7 @@ class Lexicon:
 
     @cached_property
     def _columns(self) -> dict[str, int]:
-        return {word: column for column, word in reversed(list(enumerate(self.vocabulary or [])))}
+        return {word: column for column, word in enumerate(self.vocabulary or [])}
 
     @cached_property
     def _counter(self) -> Counter:
@@ -123,9 +123,10 @@ class Lexicon:
         return (pipeline.source, pipeline.language) == (self.pipeline.source, self.pipeline.language)
 
     def _count(self, documents: Sequence[Document]) -> tuple[sparse.csr_matrix, int]:
-        batches = [self._counter.count(documents[rows.start : rows.stop]) for rows in batch_ranges(documents)]
-        batches = batches or [self._counter.count([])]
-        return self._without_unknown(batches[0] if len(batches) == 1 else sparse.vstack(batches, "csr"))
+        parts = list(map(self._counter.count, batches(documents))) or [self._counter.count([])]
+        for part in parts:
+            part.sort_indices()
+        return self._without_unknown(parts[0] if len(parts) == 1 else sparse.vstack(parts, "csr"))
 
     def _match(self, corpus: Corpus) -> tuple[sparse.csr_matrix, int]:
         targets = np.array([self._columns.get(word, self.n_words) for word in corpus.vocabulary or []])

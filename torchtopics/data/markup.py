@@ -12,8 +12,9 @@ _TAG = re.compile(
 )
 _MAIL_HEADERS = re.compile(r"(?:[A-Za-z][\w.-]{0,60}:.*+\n(?:[ \t]++\S.*+\n)*+){2,}+")
 _SUBJECT = re.compile(r"^Subject:(.*)", re.MULTILINE)
-_ATTRIBUTION = re.compile(r" wr(?:ites|ote):|In article <")
-_PRONOUN = re.compile(r"(?:US|WHO|IT)\b")
+# Patterns that start with one fixed letter are searched for several times as fast as their union.
+_ATTRIBUTIONS = (re.compile(r"wr(?:ites|ote):"), re.compile(r"In article <.*"))
+_PRONOUNS = [(word[0], re.compile(rf"{word}\b(?<!\w{word})")) for word in ("US", "WHO", "IT")]
 _CAPITALS_BEFORE = re.compile(r"\b[A-Z]{2,} \Z")
 _CAPITALS_AFTER = re.compile(r"(?:'S)? [A-Z]{2,}(?![\w-])")
 
@@ -24,8 +25,9 @@ def mask(text: str) -> str:
         text = _mask_mail(text, headers)
     if "<" in text:
         text = mask_tags(text)
-    if "US" in text or "IT" in text or "WHO" in text:
-        text = _PRONOUN.sub(_lower_if_shouted, text)
+    for letter, pronoun in _PRONOUNS:
+        if letter in text:
+            text = pronoun.sub(_lower_if_shouted, text)
     return text
 
 
@@ -38,16 +40,16 @@ def _mask_mail(text: str, headers: re.Match[str]) -> str:
     subject = _SUBJECT.search(headers[0])
     if subject is None or "From:" not in headers[0]:
         return text
-    done = headers.end()
-    parts = [subject[1].rjust(subject.end()).ljust(done)]
-    while found := _ATTRIBUTION.search(text, done):
-        start = max(done, text.rfind("\n", done, found.start()))
-        end = found.end() if found[0].endswith(":") else text.find("\n", found.end())
-        if not 0 <= end - start <= 200:  # a paragraph, not an attribution
-            start = end = found.end()
-        parts += [text[done:start], " " * (end - start)]
-        done = end
-    return "".join([*parts, text[done:]])
+    text = subject[1].rjust(subject.end()).ljust(headers.end()) + text[headers.end() :]
+    for attribution in _ATTRIBUTIONS:
+        parts, done = [], 0
+        for found in attribution.finditer(text):
+            start = max(done, text.rfind("\n", done, found.start()))
+            if found.end() - start <= 200:  # a longer line is a paragraph
+                parts += [text[done:start], " " * (found.end() - start)]
+                done = found.end()
+        text = "".join([*parts, text[done:]])
+    return text
 
 
 def _lower_if_shouted(word: re.Match[str]) -> str:

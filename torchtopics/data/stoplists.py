@@ -23,19 +23,21 @@ together too took toward towards under unless unlike until up upon us use used u
 via vs wanna want wanted wants was way we well went were what whatever when whenever where whereas whereby wherein
 wherever whether which whichever while whilst who whoever whole whom whose why will with within without would yeah yes
 yet you your yours yourself yourselves
-two three four five six seven eight nine ten first second third mr mrs ms
+two three four five six seven eight nine ten first second third mr mrs ms dr jr
 aint arent cant couldnt didnt doesnt dont hadnt hasnt havent hes im isnt ive shes shouldnt thats theres theyre theyve
 wasnt werent weve whats wont wouldnt youd youll youre youve
 aren couldn didn doesn hadn hasn isn ll nt shouldn ve wasn weren wouldn
 """
 
 _JAPANESE = """
-する ある いる なる できる おる いう 言う いく 行く くる 来る みる 見る 思う やる くれる もらう しまう おく くださる 下さる
-いただく 頂く ござる いたす よる つく つける とる かける しれる 知れる わかる 分かる 出来る 行う 行なう 対する 関する おける
-持つ もつ 出る 入る ない 無い よい 良い いい 多い ほしい 欲しい こと 事 もの 物 ため 為 とき 時 ところ 所 よう そう わけ はず
-つもり うち ほう 方 ほか 他 あと 後 前 中 上 下 内 間 際 等 など 的 さん ちゃん くん 様 氏 たち 人 者 今 今回 以上 以下 以外
-場合 ため 全て すべて みんな 皆 それぞれ とも まま たび 度 もと ふう みたい こちら そちら どちら これ それ あれ どれ ここ そこ
-私 僕 自分 何 なに なん 年 月 日 分 円 点 気 感じ 一つ ひとつ 一方 多く たくさん そんな こんな どんな あんな 同じ
+する ある いる なる できる おる いう 言う いく 行く くる 来る みる 見る 思う やる くれる もらう しまう おく
+くださる 下さる いただく 頂く ござる いたす よる つく つける とる かける しれる 知れる わかる 分かる 出来る 行う
+行なう 対する 関する おける 持つ もつ 出る 入る ない 無い よい 良い いい 多い ほしい 欲しい こと 事 もの 物
+ため 為 とき 時 ところ 所 よう そう わけ はず つもり うち ほう 方 ほか 他 あと 後 前 中 上 下 内 間 際
+等 など 的 さん ちゃん くん 様 氏 たち 人 者 今 今回 以上 以下 以外 場合 全て すべて みんな 皆 それぞれ
+とも まま たび 度 もと ふう みたい こちら そちら どちら これ それ あれ どれ ここ そこ 私 僕 自分 何 なに
+なん 年 月 日 分 円 点 気 感じ 一つ ひとつ 一方 多く たくさん そんな こんな どんな あんな 同じ なし あり
+いま みな なか せい もん うえ ただ ころ ゆえ でる だす える すぎる 本当 実 第 様々 さまざま
 """
 
 _CODES = {

@@ -47,25 +47,26 @@ class VocabularyBuilder:
         return counts
 
     def select(self) -> Selection:
-        words, options = np.array(self._counter.words, dtype=object), self._options
-        notes = self._check_scripts()
+        listed, options = self._counter.words(), self._options
+        words = np.array(listed, dtype=object)
+        notes = self._check_scripts(listed)
         language, has_no_list = self._language(words)
         stop_words = stop_list(language) | self._as_words(options.stop_words)
         keep_words = self._as_words(options.keep_words)
         pipeline = replace(self._counter.pipeline, language=language, stop_words=stop_words - keep_words)
 
-        reasons = np.array(list(map(pipeline.reason_to_remove, words)), dtype=object)
+        reasons = np.array(list(map(pipeline.reason_to_remove, listed)), dtype=object)
         kept = np.equal(reasons, None)  # type: ignore[call-overload]
-        protected = np.fromiter(map(keep_words.__contains__, words), bool, len(words))
+        protected = np.fromiter(map(keep_words.__contains__, listed), bool, len(words))
 
-        def remove(which: np.ndarray, reason: str) -> frozenset[str]:
+        def remove(which: np.ndarray, reason: str) -> np.ndarray:
             which = which & kept & ~protected
             reasons[which], kept[which] = reason, False
-            return frozenset(words[which])
+            return words[which]
 
-        common = remove(self._function_words(words), "function word") if has_no_list else frozenset()
+        common = [*remove(self._function_words(words), "function word")] if has_no_list else []
         remove(self._spread < (fewest := self._min_df(kept)), f"in fewer than {fewest:,} documents")
-        common |= remove(self._spread > (most := self._max_df(kept)), f"in more than {most:,} documents")
+        common.extend(remove(self._spread > (most := self._max_df(kept)), f"in more than {most:,} documents"))
         kept |= protected
         limit = options.max_words or (50_000 if self._n_docs < 1_000_000 else 100_000)
         if kept.sum() > limit:
@@ -75,14 +76,14 @@ class VocabularyBuilder:
         removed = self._removed_words(words, reasons, ~kept)
         if not kept.any():
             raise InputError(_why_empty(removed))
-        columns = sorted(np.flatnonzero(kept).tolist(), key=self._counter.words.__getitem__)
+        columns = sorted(np.flatnonzero(kept).tolist(), key=listed.__getitem__)
         targets = np.full(len(words), -1, np.int32)
         targets[columns] = np.arange(len(columns))
         if has_no_list:
             notes.append("There is no stop list for this text, so its commonest short words were removed instead.")
         elif language not in ("en", "none") and options.language == "auto":
             notes.append(f"The language was taken to be {language!r}; --language sets another.")
-        pipeline = replace(pipeline, stop_words=pipeline.stop_words | common)
+        pipeline = replace(pipeline, stop_words=pipeline.stop_words.union(common))
         return Selection(words[columns].tolist(), targets, pipeline, removed, notes)
 
     def _as_words(self, given: Sequence[str] | None) -> frozenset[str]:
@@ -93,8 +94,7 @@ class VocabularyBuilder:
             return frozenset(written)
         return frozenset(written).union(*(pipeline.words(chunk) for word in written for chunk in word.split()))
 
-    def _check_scripts(self) -> list[str]:
-        words = self._counter.words
+    def _check_scripts(self, words: list[str]) -> list[str]:
         n_docs = int(self._spread[words.index(UNSPACED)]) if UNSPACED in words else 0
         problem = f"{n_docs:,} of {self._n_docs:,} documents have text in a script that is written without spaces"
         remedy = "For Japanese pass --language ja; for Chinese, Thai and others pass a tokenizer, or lists of tokens."

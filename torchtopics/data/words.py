@@ -23,10 +23,12 @@ RULES_VERSION = 1
 ACRONYMS = frozenset({"US", "WHO", "IT"})
 UNSPACED = "(text without spaces)"
 MAX_WORD_CHARACTERS = 60
+EDGES = "\"'()[]{}<>,.:!?*-_|"  # punctuation that means nothing at either end of a chunk
 
 _KANA = r"\p{Hiragana}\p{Katakana}"
 _NO_SPACES = _KANA + r"ー\p{Han}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_RUN = regex.compile(rf"([{_NO_SPACES}][{_NO_SPACES}、。]*)")
+# Numbers stay in a run, because they tell a counter such as 歳 from a noun.
+_RUN = regex.compile(rf"((?:(?<![A-Za-z0-9.-])[0-9]++)?[{_NO_SPACES}](?:[{_NO_SPACES}、。]++|[0-9]++(?=[{_NO_SPACES}]))*+)")
 _HAS_KANA = regex.compile(rf"[{_KANA}]")
 _INVISIBLE = str.maketrans({"’": "'", "ʼ": "'", "‐": "-"} | dict.fromkeys("\u00ad\u200d\u2060\ufeff\ufe0f"))
 _LINK = re.compile(
@@ -36,16 +38,17 @@ _LINK = re.compile(
     """,
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )
-_WORD = r"(?:{L}\.)+{L}(?!{W})|{L}(?:\+\+|#)(?!{W})|{L}&{L}(?!{W})|{W}+(?:['\u200c-]{W}+)*"
+_LINK_HINT = re.compile(r"://|ww\.|\.(?:co|org|net|edu|gov|io|ly)", re.IGNORECASE).search
+_WORD = r"(?:{L}\.)+{L}(?!{W})|{L}(?:\+\+|#)(?!{W})|{L}&{L}(?!{W})|{W}+(?:(?:['\u200c-]|(?<=\d)\.(?=\d)){W}+)*"
 _ASCII_WORD = re.compile(_WORD.format(L="[A-Za-z]", W="[A-Za-z0-9]"))
 _ANY_WORD = regex.compile(_WORD.format(L=r"\p{L}", W=r"[\p{L}\p{M}\p{N}]"))
 _CLITICS = re.compile(
     r"^(?:[cdjlmnst]|qu|jusqu|lorsqu|un|(?:de|a|ne|da|su)ll)'(?=[aeiouyhàâéèêîô])|(?:'(?:s|d|m|ll|re|ve))+$"
 )
 _NUMBER = re.compile(r"[\W\d_]*(?:(?<=\d)(?:st|nd|rd|th|am|pm|s))?")
-_ENCODED = re.compile(r"[!-`]*[\[\]\\^<>$%=@;#*][!-`]*")
+_SYMBOLS = frozenset("[]\\^<>$%=@;#*+`!?")
+_SIMPLE = re.compile(r"([A-Za-z0-9]++(?:-[A-Za-z0-9]++)*+)(?:'s|;)?").fullmatch
 _UNIT = regex.compile(r"&#?\w+;|\X")
-_EDGES = "\"'()[]{}<>,.:;!?*-_|"
 
 
 def normalize(chunk: str) -> str:
@@ -96,10 +99,11 @@ class Pipeline:
 
     def words(self, chunk: str) -> list[str]:
         """A chunk's words, stop words among them."""
-        core = chunk.strip(_EDGES)
-        if core.isascii() and core.isalnum():  # most chunks, for which the other rules have nothing to do
-            return [core if core in self.cased else core.lower()]
-        return [word for _, word in self._find(chunk)]
+        if simple := _SIMPLE(chunk.strip(EDGES)):  # most chunks, for which the other rules have nothing to do
+            word = simple[1]
+            return [word if word in self.cased else word.lower()]
+        # The scanner knows only ASCII spaces.
+        return [word for part in chunk.split() for _, word in self._find(part)]
 
     def spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         """The start, end and word of each word of a text, in order."""
@@ -115,6 +119,8 @@ class Pipeline:
             return "stop word"
         if self.source != "rules":
             return None if word.strip() else "blank"
+        if 4 < len(word) <= MAX_WORD_CHARACTERS and word.isalpha() and word != "https":
+            return None
         if word == UNSPACED:
             return "needs a tokenizer"
         if not word.isalpha() and _NUMBER.fullmatch(word):
@@ -144,12 +150,13 @@ class Pipeline:
 
     def _find(self, chunk: str) -> list[tuple[str, str]]:
         """The normalised surface and the word of each word in a chunk."""
-        if len(chunk) > 25 and chunk.isupper() and _ENCODED.match(chunk):  # uuencoded binary, not capitals
+        chunk = chunk.strip(EDGES)
+        if chunk.isupper() and chunk.isascii() and len(_SYMBOLS.intersection(chunk)) >= 3:  # uuencoded binary
             return []
         plain = normalize(chunk)
         if "<" in plain and "&" in chunk:
             plain = mask_tags(plain)
-        if "@" in plain or "." in plain or "://" in plain:
+        if "@" in plain or _LINK_HINT(plain):
             plain = _LINK.sub(" ", plain)
         if plain.isascii():
             return [(surface, self._fold(surface)) for surface in _ASCII_WORD.findall(plain)]
@@ -164,9 +171,10 @@ class Pipeline:
         return found
 
     def _fold(self, surface: str) -> str:
-        if surface.isalnum():
+        if surface.isalnum() or len(surface) == 1:
             return surface if surface in self.cased else _lower(surface)
-        surface = surface.replace(".", "").removesuffix("'s")
+        is_abbreviation = surface[1] == "." and surface[0].isalpha()
+        surface = surface.replace(".", "") if is_abbreviation else surface.removesuffix("'s")
         if surface in self.cased:
             return surface
         word = _lower(surface)
