@@ -1,7 +1,7 @@
 """Documents to counts, over a vocabulary that grows or over a model's fixed one."""
 
 import struct
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -15,7 +15,7 @@ from torchtopics.errors import InputError
 from .markup import mask
 from .matrices import gather
 from .options import MAX_WORDS
-from .words import Pipeline
+from .words import MAX_WORD_CHARACTERS, Pipeline
 
 Document = str | Sequence[str]
 
@@ -23,7 +23,7 @@ BATCH_CHARACTERS = 16_000_000
 BATCH_DOCUMENTS = 100_000
 SCAN_FROM_CHARACTERS = 1_000_000  # below this, loading the compiled scanner takes longer than it saves
 _SCAN_CHARACTERS = 4_000_000
-_REMEMBERED_CHUNKS = 1_000_000
+_REMEMBERED = 500_000
 
 _pack = struct.Struct("i").pack
 
@@ -41,27 +41,19 @@ def batches(documents: Sequence[Document], size: int = BATCH_CHARACTERS) -> Iter
         yield batch
 
 
-class _WordMemo(dict[str, bytes]):
+class _Memo(dict[str, bytes]):
     """Remembers a function's results, so that a hit is a dictionary look-up that `map` does without Python code."""
 
     def __init__(self, function: Callable[[str], bytes]) -> None:
         self.function = function
 
-    def __missing__(self, word: str) -> bytes:
-        column = self[word] = self.function(word)
-        return column
-
-
-class _ChunkMemo(dict[str, bytes]):
-    """Remembers the columns of each chunk's words."""
-
-    def __init__(self, words: Callable[[str], list[str]], column: Callable[[str], bytes]) -> None:
-        self.words, self.column = words, column
-
-    def __missing__(self, chunk: str) -> bytes:
-        words = self.words(chunk)
-        columns = self[chunk] = self.column(words[0]) if len(words) == 1 else b"".join(map(self.column, words))
-        return columns
+    def __missing__(self, key: str) -> bytes:
+        if len(self) > _REMEMBERED:
+            self.clear()
+        value = self.function(key)
+        if len(key) <= MAX_WORD_CHARACTERS:  # a Japanese chunk is a whole paragraph, and seldom comes again
+            self[key] = value
+        return value
 
 
 class Counter:
@@ -76,9 +68,10 @@ class Counter:
         self._vocabulary = vocabulary
         self._known = {word: _pack(column) for column, word in enumerate(vocabulary or ())}
         growing = defaultdict(map(_pack, count()).__next__)
-        self._by_word: dict[str, bytes] = growing if vocabulary is None else _WordMemo(self._look_up)
-        is_cut = pipeline.source == "rules"
-        self._by_chunk = _ChunkMemo(pipeline.words, self._by_word.__getitem__) if is_cut else self._by_word
+        self._by_word: dict[str, bytes] = growing if vocabulary is None else _Memo(self._look_up)
+        self._by_chunk = _Memo(self._cut) if pipeline.source == "rules" else self._by_word
+        # Scanners that no thread is using, each with the columns of its chunks and where each chunk's begin.
+        self._idle: deque[tuple[Any, np.ndarray, np.ndarray]] = deque()
 
     def words(self) -> list[str]:
         """The words seen so far, by column."""
@@ -91,7 +84,6 @@ class Counter:
         counts = self._count_by_scanning(documents) if is_large else self._count_one_by_one(documents)
         if self._vocabulary is None and self._width > MAX_WORDS:
             raise InputError(f"The texts have over {MAX_WORDS:,} distinct words, the limit. Remove codes and ids.")
-        self._forget()
         return counts
 
     @property
@@ -109,30 +101,36 @@ class Counter:
         return gather(np.ones(len(columns), np.float32), columns, indptr, self._width)
 
     def _count_by_scanning(self, texts: Sequence[Any]) -> sparse.csr_matrix:
-        """A second thread scans each piece of the texts, while this one runs the word rules on the piece before."""
-        from . import scanning
+        """A second thread scans pieces of the texts and adds them up, while this one runs the word rules."""
+        from .scanning import Scanner, decode, encode, tally
 
-        parts = []
+        try:
+            scanner, words, word_ptr = self._idle.pop()
+        except IndexError:
+            scanner, words, word_ptr = Scanner(), np.zeros(0, np.int32), np.zeros(1, np.int64)
+        pieces: Iterator[Any] = batches(texts, _SCAN_CHARACTERS)
+        tallies = []
         with ThreadPoolExecutor(1) as pool:
-            pieces = (scanning.encode(list(map(mask, piece))) for piece in batches(texts, _SCAN_CHARACTERS))  # type: ignore[arg-type]
-            for future in [pool.submit(scanning.scan, *piece) for piece in pieces]:
+            for future in [pool.submit(scanner.scan, *encode(list(map(mask, piece)))) for piece in pieces]:
                 scan = future.result()
-                words, word_ptr = _unpack(list(map(self._by_chunk.__getitem__, scan.chunks())))
-                parts.append(scanning.tally(scan.ids, scan.indptr, words, word_ptr, self._width))
+                new_words, new_ptr = _unpack(list(map(self._cut, decode(scan.new))))
+                n_kept = word_ptr[scan.n_known]
+                words = np.concatenate([words[:n_kept], new_words])
+                word_ptr = np.concatenate([word_ptr[: scan.n_known], new_ptr + n_kept])
+                tallies.append(pool.submit(tally, scan.ids, scan.indptr, words, word_ptr, self._width))
+        if len(words) < 8 * _REMEMBERED:
+            self._idle.append((scanner, words, word_ptr))
+        parts = [future.result() for future in tallies]
         return sparse.vstack([sparse.csr_matrix(part, (len(part[2]) - 1, self._width)) for part in parts], "csr")
+
+    def _cut(self, chunk: str) -> bytes:
+        words = self.pipeline.words(chunk)
+        return self._by_word[words[0]] if len(words) == 1 else b"".join(map(self._by_word.__getitem__, words))
 
     def _look_up(self, word: str) -> bytes:
         if word in self._known:
             return self._known[word]
         return b"" if self.pipeline.reason_to_remove(_checked(word)) else _pack(self._width - 1)
-
-    def _forget(self) -> None:
-        """Bound the memos. A Japanese chunk is a whole paragraph, and seldom comes again."""
-        limit = _REMEMBERED_CHUNKS // (100 if self.pipeline.language == "ja" else 1)
-        if self._by_chunk is not self._by_word and len(self._by_chunk) > limit:
-            self._by_chunk.clear()
-        if self._vocabulary is not None and len(self._by_word) > _REMEMBERED_CHUNKS:
-            self._by_word.clear()
 
 
 def _unpack(rows: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
@@ -150,5 +148,7 @@ def _flat(tokens: Sequence[str]) -> Sequence[str]:
 
 def _checked(token: Any) -> str:
     if not isinstance(token, str):
-        raise InputError(f"Tokens must be strings, not {type(token).__name__} ({token!r:.40}). Pass flat lists of them.")
+        raise InputError(
+            f"Tokens must be strings, not {type(token).__name__} ({token!r:.40}). Pass flat lists of them."
+        )
     return str(token)

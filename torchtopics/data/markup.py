@@ -12,8 +12,8 @@ _TAG = re.compile(
 )
 _MAIL_HEADERS = re.compile(r"(?:[A-Za-z][\w.-]{0,60}:.*+\n(?:[ \t]++\S.*+\n)*+){2,}+")
 _SUBJECT = re.compile(r"^Subject:(.*)", re.MULTILINE)
-# Patterns that start with one fixed letter are searched for several times as fast as their union.
-_ATTRIBUTIONS = (re.compile(r"wr(?:ites|ote):"), re.compile(r"In article <.*"))
+# Patterns that start with one fixed, rare character are searched for several times as fast as their union.
+_ATTRIBUTIONS = (re.compile(r":(?:(?<=writes:)|(?<=wrote:))"), re.compile(r"<(?<=In article <).*"))
 _PRONOUNS = [(word[0], re.compile(rf"{word}\b(?<!\w{word})")) for word in ("US", "WHO", "IT")]
 _CAPITALS_BEFORE = re.compile(r"\b[A-Z]{2,} \Z")
 _CAPITALS_AFTER = re.compile(r"(?:'S)? [A-Z]{2,}(?![\w-])")

@@ -12,18 +12,44 @@ import numpy as np
 from .words import EDGES
 
 _SPACE, _EDGE = 2, 1
-_KINDS = np.array([_SPACE * chr(byte).isspace() + _EDGE * (chr(byte) in EDGES) for byte in range(128)] + [0] * 128, "u1")
+_KINDS = np.array(
+    [_SPACE * chr(byte).isspace() + _EDGE * (chr(byte) in EDGES) for byte in range(128)] + [0] * 128, "u1"
+)
 
 
 class Scan(NamedTuple):
-    """Text d holds the chunks numbered `ids[indptr[d]:indptr[d + 1]]`. `distinct` has each once, with a space after."""
+    """Text d holds the chunks numbered `ids[indptr[d]:indptr[d + 1]]`. Those in `new` are numbered from `n_known`."""
 
     ids: np.ndarray
     indptr: np.ndarray
-    distinct: np.ndarray
+    n_known: int
+    new: bytes
 
-    def chunks(self) -> list[str]:
-        return self.distinct.tobytes().decode(errors="surrogatepass").split(" ")[:-1]
+
+class Scanner:
+    """Numbers chunks as they first appear. When its table fills up, it forgets them all and starts again from 0."""
+
+    def __init__(self, n_slots: int = 1 << 20) -> None:
+        self._reset(n_slots)
+
+    def scan(self, content: np.ndarray, ends: np.ndarray) -> Scan:
+        """Split the result of `encode` at ASCII spaces, and strip the edges of each chunk."""
+        while True:
+            n_known, used = self._n_known, int(self._starts[self._n_known])
+            if used + len(content) > len(self._spellings):
+                self._spellings = np.concatenate([self._spellings[:used], np.empty(2 * len(content), np.uint8)])
+            ids, indptr, self._n_known = _scan(
+                content, ends, _KINDS, self._slots, self._starts, self._spellings, n_known
+            )
+            if self._n_known >= 0:
+                return Scan(ids, indptr, n_known, self._spellings[used : self._starts[self._n_known]].tobytes())
+            self._reset(len(self._slots) * (1 if n_known else 4))
+
+    def _reset(self, n_slots: int) -> None:
+        self._slots = np.zeros(n_slots, np.uint32)  # a chunk's number plus one, at its hash or soon after
+        self._starts = np.zeros(n_slots // 2 + 2, np.uint64)
+        self._spellings = np.empty(0, np.uint8)  # each chunk with a space after it, from its place in `_starts`
+        self._n_known = 0
 
 
 def encode(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -32,12 +58,8 @@ def encode(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(b" ".join([*parts, b""]), np.uint8), np.cumsum([len(part) + 1 for part in parts])
 
 
-def scan(content: np.ndarray, ends: np.ndarray) -> Scan:
-    """Split at ASCII spaces, strip the edges, and number the chunks as they first appear."""
-    n_slots = 1 << 18
-    while len((found := Scan(*_scan(content, ends, _KINDS, n_slots))).indptr) == 0:
-        n_slots *= 4
-    return found
+def decode(chunks: bytes) -> list[str]:
+    return chunks.decode(errors="surrogatepass").split(" ")[:-1]
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
@@ -48,16 +70,21 @@ def _compiled(function: Callable[..., Any]) -> Any:
 
 
 @_compiled
-def _scan(content: np.ndarray, ends: np.ndarray, kinds: np.ndarray, n_slots: int) -> tuple[np.ndarray, ...]:
-    """An open-addressing hash table of chunks. Returns an empty `indptr` if the table gets half full."""
+def _scan(
+    content: np.ndarray,
+    ends: np.ndarray,
+    kinds: np.ndarray,
+    slots: np.ndarray,
+    starts: np.ndarray,
+    spellings: np.ndarray,
+    n_known: int,
+) -> tuple[np.ndarray, np.ndarray, Any]:
+    """Returns the ids, their `indptr` and the number of chunks now known, which is -1 if the table got half full."""
     # Positions are unsigned, which spares the test for a negative index in the inner loops.
-    one, mask = np.uint64(1), np.uint64(n_slots - 1)
-    slots = np.zeros(n_slots, np.uint32)
-    starts = np.zeros(n_slots // 2 + 2, np.uint32)
-    distinct = np.empty(len(content), np.uint8)
+    one, mask = np.uint64(1), np.uint64(len(slots) - 1)
     ids = np.empty(len(content) // 2, np.int32)
     indptr = np.zeros(len(ends) + 1, np.int64)
-    n_ids, n_distinct, place = 0, np.uint64(0), np.uint64(0)
+    n_ids, n_distinct, place = 0, np.uint64(n_known), np.uint64(0)
     for text in range(len(ends)):
         while place < np.uint64(ends[text]):
             if kinds[content[place]]:
@@ -75,26 +102,26 @@ def _scan(content: np.ndarray, ends: np.ndarray, kinds: np.ndarray, n_slots: int
             while entry:
                 known, same = np.uint64(starts[entry - one]), np.uint64(0)
                 if starts[entry] - known == size + one:
-                    while same < size and distinct[known + same] == content[first + same]:
+                    while same < size and spellings[known + same] == content[first + same]:
                         same += one
                     if same == size:
                         break
                 slot = (slot + one) & mask
                 entry = np.uint64(slots[slot])
             if not entry:
-                if n_distinct >= n_slots // 2:
-                    return ids[:0], indptr[:0], distinct[:0]
+                if n_distinct >= len(slots) // 2:
+                    return ids, indptr, np.int64(-1)
                 known = np.uint64(starts[n_distinct])
                 for offset in range(size):
-                    distinct[known + offset] = content[first + offset]
-                distinct[known + size] = 32
+                    spellings[known + offset] = content[first + offset]
+                spellings[known + size] = 32
                 n_distinct += one
                 entry = n_distinct
                 slots[slot], starts[entry] = entry, known + size + one
             ids[n_ids] = entry - one
             n_ids += 1
         indptr[text + 1] = n_ids
-    return ids[:n_ids], indptr, distinct[: starts[n_distinct]]
+    return ids[:n_ids], indptr, np.int64(n_distinct)
 
 
 @_compiled

@@ -40,9 +40,10 @@ class VocabularyBuilder:
     def count(self, documents: Sequence[Document]) -> sparse.csr_matrix:
         """Counts of documents x the words seen so far."""
         counts = self._counter.count(documents)
-        width, grown = counts.shape[1], (0, counts.shape[1] - len(self._totals))
-        self._totals = np.pad(self._totals, grown) + np.bincount(counts.indices, counts.data, width)
-        self._spread = np.pad(self._spread, grown) + np.bincount(counts.indices, minlength=width)
+        grown = (0, counts.shape[1] - len(self._totals))
+        self._totals = np.pad(self._totals, grown) + counts.T @ np.ones(counts.shape[0], np.float32)
+        self._spread = np.pad(self._spread, grown)
+        np.add.at(self._spread, counts.indices, 1)
         self._n_docs += int(np.count_nonzero(np.diff(counts.indptr)))
         return counts
 

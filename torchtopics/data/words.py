@@ -28,7 +28,9 @@ EDGES = "\"'()[]{}<>,.:!?*-_|"  # punctuation that means nothing at either end o
 _KANA = r"\p{Hiragana}\p{Katakana}"
 _NO_SPACES = _KANA + r"ー\p{Han}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # Numbers stay in a run, because they tell a counter such as 歳 from a noun.
-_RUN = regex.compile(rf"((?:(?<![A-Za-z0-9.-])[0-9]++)?[{_NO_SPACES}](?:[{_NO_SPACES}、。]++|[0-9]++(?=[{_NO_SPACES}]))*+)")
+_RUN = regex.compile(
+    rf"((?:(?<![A-Za-z0-9.-])[0-9]++)?[{_NO_SPACES}](?:[{_NO_SPACES}、。]++|[0-9]++(?=[{_NO_SPACES}]))*+)"
+)
 _HAS_KANA = regex.compile(rf"[{_KANA}]")
 _INVISIBLE = str.maketrans({"’": "'", "ʼ": "'", "‐": "-"} | dict.fromkeys("\u00ad\u200d\u2060\ufeff\ufe0f"))
 _LINK = re.compile(
@@ -38,7 +40,7 @@ _LINK = re.compile(
     """,
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )
-_LINK_HINT = re.compile(r"://|ww\.|\.(?:co|org|net|edu|gov|io|ly)", re.IGNORECASE).search
+_LINK_HINT = re.compile(r"\.(?:(?<=www\.)|co|org|net|edu|gov|io|ly)", re.IGNORECASE).search
 _WORD = r"(?:{L}\.)+{L}(?!{W})|{L}(?:\+\+|#)(?!{W})|{L}&{L}(?!{W})|{W}+(?:(?:['\u200c-]|(?<=\d)\.(?=\d)){W}+)*"
 _ASCII_WORD = re.compile(_WORD.format(L="[A-Za-z]", W="[A-Za-z0-9]"))
 _ANY_WORD = regex.compile(_WORD.format(L=r"\p{L}", W=r"[\p{L}\p{M}\p{N}]"))
@@ -99,11 +101,16 @@ class Pipeline:
 
     def words(self, chunk: str) -> list[str]:
         """A chunk's words, stop words among them."""
-        if simple := _SIMPLE(chunk.strip(EDGES)):  # most chunks, for which the other rules have nothing to do
+        # For most chunks the full rules have nothing to do.
+        if chunk.isalnum() and chunk.isascii():
+            word = chunk
+        elif simple := _SIMPLE(chunk.strip(EDGES)):
             word = simple[1]
-            return [word if word in self.cased else word.lower()]
-        # The scanner knows only ASCII spaces.
-        return [word for part in chunk.split() for _, word in self._find(part)]
+        elif chunk.isascii():
+            return self._find(chunk)[1]
+        else:  # the scanner knows only ASCII spaces
+            return [word for part in chunk.split() for word in self._find(part)[1]]
+        return [word if word in self.cased else word.lower()]
 
     def spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         """The start, end and word of each word of a text, in order."""
@@ -111,7 +118,7 @@ class Pipeline:
             yield from _locate(text, ((token, token) for token in self.chunks(text)), 0)
             return
         for chunk in re.finditer(r"\S+", mask(text)):
-            yield from _locate(chunk[0], self._find(chunk[0]), chunk.start())
+            yield from _locate(chunk[0], zip(*self._find(chunk[0]), strict=True), chunk.start())
 
     def reason_to_remove(self, word: str) -> str | None:
         """Why a word is removed however often it occurs, or None."""
@@ -148,18 +155,19 @@ class Pipeline:
             state["language"], state["source"], frozenset(state["stop_words"]), frozenset(state["cased"]), tokenizer
         )
 
-    def _find(self, chunk: str) -> list[tuple[str, str]]:
-        """The normalised surface and the word of each word in a chunk."""
+    def _find(self, chunk: str) -> tuple[list[str], list[str]]:
+        """The normalised surfaces of a chunk's words, and the words."""
         chunk = chunk.strip(EDGES)
         if chunk.isupper() and chunk.isascii() and len(_SYMBOLS.intersection(chunk)) >= 3:  # uuencoded binary
-            return []
+            return [], []
         plain = normalize(chunk)
         if "<" in plain and "&" in chunk:
             plain = mask_tags(plain)
-        if "@" in plain or _LINK_HINT(plain):
+        if "@" in plain or "://" in plain or ("." in plain and _LINK_HINT(plain)):
             plain = _LINK.sub(" ", plain)
         if plain.isascii():
-            return [(surface, self._fold(surface)) for surface in _ASCII_WORD.findall(plain)]
+            surfaces = _ASCII_WORD.findall(plain)
+            return surfaces, list(map(self._fold, surfaces))
         found: list[tuple[str, str]] = []
         for position, part in enumerate(_RUN.split(plain)):
             if position % 2 == 0:
@@ -168,12 +176,12 @@ class Pipeline:
                 found += japanese.content_words(part)
             else:
                 found.append((part, UNSPACED))
-        return found
+        return [surface for surface, _ in found], [word for _, word in found]
 
     def _fold(self, surface: str) -> str:
-        if surface.isalnum() or len(surface) == 1:
-            return surface if surface in self.cased else _lower(surface)
-        is_abbreviation = surface[1] == "." and surface[0].isalpha()
+        if surface.isalnum() and surface.isascii():
+            return surface if surface in self.cased else surface.lower()
+        is_abbreviation = surface[1:2] == "." and surface[0].isalpha()
         surface = surface.replace(".", "") if is_abbreviation else surface.removesuffix("'s")
         if surface in self.cased:
             return surface
