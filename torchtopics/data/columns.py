@@ -127,16 +127,15 @@ def choose_text_column(sample: dict[Any, list[Any]], usual: str | None = None) -
     for wanted in filter(None, (usual, "text")):
         if (name := find_column(names, wanted)) is not None:
             return name
-    sizes = {name: np.mean([_n_words(value) for value in values] or [0]) for name, values in sample.items()}
-    ranked = sorted((name for name in names if sizes[name] > 0), key=lambda name: -sizes[name])
-    ranked = [name for name in ranked if name != find_column(names, "id")]
+    lengths = {name: list(filter(None, map(_n_words, values))) for name, values in sample.items()}
+    lengths.pop(find_column(names, "id"), None)
+    ranked = sorted(filter(lengths.get, lengths), key=lambda name: -sum(lengths[name]))
+    prose = [name for name in ranked if np.mean(lengths[name]) > 2.5]
     if len(ranked) == 1 or len(names) == 1:
         return (ranked or names)[0]
-    if ranked:
-        longest, rival = sizes[ranked[0]], sizes[ranked[1]]
-        if longest >= 4 * rival or (longest >= 2.5 and longest >= 1.5 * rival and rival <= 2):
-            return ranked[0]
-    candidates = [name for name in ranked if sizes[name] > 2] or ranked or names
+    if ranked and (prose == ranked[:1] or sum(lengths[ranked[0]]) >= 4 * sum(lengths[ranked[1]])):
+        return ranked[0]
+    candidates = prose if len(prose) > 1 else ranked or names
     raise InputError(
         f"No one column is plainly the text. Choose among {list_names(candidates)} with --text-column "
         "(in Python, text_column= in Corpus.read, or pass that column alone)."

@@ -128,7 +128,8 @@ class Corpus:
         to sway the held-out score is never drawn.
         """
         salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
-        keys, sizes, highest = np.zeros(0, np.uint64), np.zeros(0), np.uint64(2**64 - 1)
+        keys, highest = np.zeros(0, np.uint64), np.uint64(2**64 - 1)
+        sizes: np.ndarray = np.zeros(0)
         for _, block in self._hash_blocks():
             drawn = scramble(block[block != 0] ^ salt)
             drawn = drawn[drawn <= highest]

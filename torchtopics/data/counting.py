@@ -67,7 +67,7 @@ class Counter:
         self.pipeline = pipeline
         self._vocabulary = vocabulary
         self._known = {word: _pack(column) for column, word in enumerate(vocabulary or ())}
-        growing = defaultdict(map(_pack, count()).__next__)
+        growing: dict[str, bytes] = defaultdict(map(_pack, count()).__next__)
         self._by_word: dict[str, bytes] = growing if vocabulary is None else _Memo(self._look_up)
         self._by_chunk = _Memo(self._cut) if pipeline.source == "rules" else self._by_word
         # Scanners that no thread is using, each with the columns of its chunks and where each chunk's begin.

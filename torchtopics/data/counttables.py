@@ -38,7 +38,7 @@ def find_long_columns(sample: dict[str, list[Any]], options: ReadOptions) -> Lon
     def pick(given: str | None, flag: str, *patterns: re.Pattern[str]) -> Any:
         if given:
             return require_column(names, given, flag)
-        return next((name for pattern in patterns for name in names if pattern.fullmatch(name)), None)
+        return next((name for pattern in patterns for name in names if pattern.fullmatch(str(name))), None)
 
     user = pick(options.user_column, "--user-column", _USER, _DOCUMENT)
     item = pick(options.item_column, "--item-column", _ITEM)
@@ -47,22 +47,23 @@ def find_long_columns(sample: dict[str, list[Any]], options: ReadOptions) -> Lon
     if options.user_column or options.item_column or options.count_column:
         if user is None or item is None:
             raise InputError(f"A long table needs --user-column and --item-column, from {list_names(names)}.")
-    elif user is None or item is None or options.text_column or find_column(names, "text") is not None:
+        return LongColumns(user, item, count)
+    if user is None or item is None or len(others) > 6:  # a wide table may count the words "user" and "item"
         return None
-    elif any(_is_prose(sample[name]) for name in others):  # reviews also name a user and an item
-        return None
-    return LongColumns(user, item, count)
+    # Reviews also name a user and an item.
+    has_text = options.text_column or find_column(names, "text") or any(_is_prose(sample[name]) for name in others)
+    return None if has_text else LongColumns(user, item, count)
 
 
 def is_wide(sample: dict[str, list[Any]]) -> bool:
     """Whether every column after the first holds numbers, and so does the first unless it names the rows."""
     first, *others = sample
-    if len(others) < 2 or find_column(list(sample), "text") is not None or _is_prose(sample[first]):
+    if len(others) < 2 or first.casefold() == "text" or _is_prose(sample[first]):
         return False
     return not any(np.isnan(_numbers(sample[name])).any() for name in others)
 
 
-def read_long(path: Path, batches: Iterable[Batch], columns: LongColumns, notes: list[str]) -> Corpus:
+def read_long(path: Path | str, batches: Iterable[Batch], columns: LongColumns, notes: list[str]) -> Corpus:
     """Users and items are numbered as they first appear, and lines for the same pair add up."""
     names = [name for name in columns if name is not None]
     frame = pd.concat([_frame(batch, names) for batch in batches], ignore_index=True)
@@ -82,12 +83,12 @@ def read_long(path: Path, batches: Iterable[Batch], columns: LongColumns, notes:
     )
 
 
-def read_wide(path: Path, batches: Iterable[Batch], id_column: str | None, notes: list[str]) -> Corpus:
+def read_wide(path: Path | str, batches: Iterable[Batch], id_column: str | None, notes: list[str]) -> Corpus:
     parts, ids, n_rows, names = [], [], 0, None
     for batch in batches:
         if names is None:
             first = next(iter(batch))
-            names_rows = first == "column 1" or np.isnan(_numbers(batch[first])).any()
+            names_rows = first.casefold() in ("column 1", "id") or np.isnan(_numbers(batch[first])).any()
             id_column = id_column or (first if names_rows else None)
             names = [name for name in batch if name != id_column]
         frame = _frame(batch, [*names, id_column] if id_column else names)
@@ -104,14 +105,14 @@ def _frame(batch: Batch, names: Sequence[str]) -> pd.DataFrame:
     return to_frame(pa.table({name: to_array(batch.get(name, absent)) for name in names}))
 
 
-def _factorize(path: Path, values: pd.Series) -> tuple[np.ndarray, Any]:
+def _factorize(path: Path | str, values: pd.Series) -> tuple[np.ndarray, Any]:
     codes, distinct = pd.factorize(values)
     if (blank := (codes < 0) | values.isin([""]).to_numpy()).any():
         raise InputError(f"{path}, record {blank.argmax() + 1}: {values.name!r} is empty. Fill it in, or drop the row.")
     return codes, distinct
 
 
-def _counts(path: Path, values: pd.Series, first_row: int) -> np.ndarray:
+def _counts(path: Path | str, values: pd.Series, first_row: int) -> np.ndarray:
     numbers = _numbers(values)
     if (invalid := ~((numbers >= 0) & np.isfinite(numbers))).any():
         row = int(invalid.argmax())

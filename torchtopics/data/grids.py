@@ -46,7 +46,7 @@ def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[R
     with opened(path) as file:
         content = io.BytesIO(file.read())
     try:
-        book = CalamineWorkbook.from_filelike(content)
+        book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
         names = book.sheet_names
         if options.sheet is not None and options.sheet not in names:
             raise InputError(f"{path} has no sheet {options.sheet!r}. Its sheets are {list_names(names)}.")
@@ -86,7 +86,7 @@ def _numbered_rows(path: Path, lines: Iterator[str], dialect: dict[str, Any]) ->
 
 
 def _merit(head: list[str], dialect: dict[str, Any], known: set[str]) -> tuple[Any, ...]:
-    """How well a dialect explains the first lines. More is better."""
+    """How well a dialect explains the first lines. More is better, and earlier entries count for more."""
     rows: list[Row] = []
     reader = _csv().reader(head, strict=True, **dialect)
     try:
@@ -99,16 +99,15 @@ def _merit(head: list[str], dialect: dict[str, Any], known: set[str]) -> tuple[A
         return (False,)
     header, body = rows[start], [row for row in rows[start + 1 :] if _filled(row)]
     share = sum(len(row) == len(header) for row in body) / len(body) if body else 1
-    is_named, is_table = _is_named(header, known), len(header) > 1
-    is_quoted = any(cell.lstrip().startswith('"') for cell in header)
     return (
         True,
-        is_named,
-        is_table and (share >= 0.5 or start == 0),
-        not is_quoted,
-        -start,
+        _is_named(header, known),
+        len(header) > 1 and (share >= 0.5 or start == 0),
+        not any(cell.lstrip().startswith('"') for cell in header),
         is_clean,
         share,
+        dialect.keys() == {"delimiter"},
+        -start,
         len(header),
     )
 

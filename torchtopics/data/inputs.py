@@ -17,8 +17,9 @@ from torchtopics.errors import InputError
 from .columns import as_documents, choose_text_column, find_column, is_missing, to_frame, unique_names
 from .corpus import Corpus
 from .counting import Document, batches
+from .counttables import find_long_columns, read_long
 from .matrices import as_counts, move_columns
-from .options import TextOptions
+from .options import ReadOptions, TextOptions
 from .passages import length_notes
 from .vocabulary import VocabularyBuilder
 
@@ -148,7 +149,9 @@ def _from_pairs(items: list[Any], names: Any, n_words: int | None) -> Corpus:
 def _from_frame(frame: pd.DataFrame, text_column: str | None) -> Corpus | Documents:
     if len(frame) == 0:
         raise InputError(NO_DOCUMENTS)
-    if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)) and text_column not in frame.columns:
+    if frame.shape[1] < 10 and (long_columns := find_long_columns(_sample(frame), ReadOptions())):
+        return read_long("The frame", [dict(frame.items())], long_columns, [])
+    if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)) and list(frame.columns) != [text_column]:
         is_sparse = frame.shape[1] and all(isinstance(kind, pd.SparseDtype) for kind in frame.dtypes)
         counts = as_counts(frame.sparse.to_coo() if is_sparse else frame)
         # pandas numbers the columns of a bare matrix, and those numbers are not words.
@@ -156,10 +159,13 @@ def _from_frame(frame: pd.DataFrame, text_column: str | None) -> Corpus | Docume
         table, id_column = _with_ids(pd.DataFrame(index=frame.index))
         return Corpus(counts, words, id_column=id_column, _table=table)
     frame = frame.set_axis(unique_names(list(frame.columns)), axis=1)
-    sample = frame.iloc[:: len(frame) // 200 + 1]
-    name = choose_text_column({name: values.tolist() for name, values in sample.items()}, text_column)
+    name = choose_text_column(_sample(frame), text_column)
     table, id_column = _with_ids(frame.drop(columns=name))
     return Documents(as_documents(frame[name].tolist()), table, id_column, name, [f"The text is column {name!r}."])
+
+
+def _sample(frame: pd.DataFrame) -> dict[Any, list[Any]]:
+    return {name: values.tolist() for name, values in frame.iloc[:: len(frame) // 200 + 1].items()}
 
 
 def _with_ids(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:

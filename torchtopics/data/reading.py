@@ -107,7 +107,7 @@ def _open(
     if options.text_column:
         text_column = require_column(names, options.text_column, "--text-column")
     elif usual_text not in names and counttables.is_wide(sample):
-        return _uncut(counttables.read_wide(path, batches, id_column, notes), options)
+        return _uncut(counttables.read_wide(path, batches, options.id_column and id_column, notes), options)
     else:
         text_column = choose_text_column(sample, usual_text)
         if kind not in ("lines", "folder"):
@@ -177,7 +177,8 @@ def _format_by_content(path: Path, encoding: str) -> str:
         return "ldac" if sum(first == str(n_pairs) for first, n_pairs in counted) >= len(counted) / 2 else "svmlight"
     if all(line.startswith('{"') and line.endswith("}") for line in head):
         return "jsonl"
-    if "\t" in head[0] and (len(head) > 1 and len({line.count("\t") for line in head[:5]}) == 1):
+    n_tabs = head[0].count("\t")
+    if n_tabs and head[0][0] != "\t" and sum(line.count("\t") == n_tabs for line in head[1:]) >= len(head) / 2.5:
         return "tsv"  # Excel's "Unicode Text"
     return "lines"
 

@@ -29,6 +29,9 @@ class Scan(NamedTuple):
 class Scanner:
     """Numbers chunks as they first appear. When its table fills up, it forgets them all and starts again from 0."""
 
+    _spellings: np.ndarray
+    _n_known: int
+
     def __init__(self, n_slots: int = 1 << 20) -> None:
         self._reset(n_slots)
 

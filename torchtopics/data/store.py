@@ -119,12 +119,12 @@ def _finish(stage: Path, about: Corpus, pieces: Iterable[sparse.csr_matrix]) -> 
         data, indices, indptr, hashes = (
             stack.enter_context((stage / f"{name}.bin").open("wb")) for name in ("data", "indices", "indptr", "hashes")
         )
-        indptr.write(np.zeros(1, "<i8"))
+        indptr.write(bytes(8))
         for piece in pieces:
             data.write(piece.data.astype("<f4", copy=False))
             indices.write(piece.indices.astype("<i4", copy=False))
             indptr.write(piece.indptr[1:].astype("<i8") + n_entries)
-            hashes.write(row_hashes(piece).astype("<u8", copy=False))
+            hashes.write(row_hashes(piece).astype("<u8", copy=False).data)
             n_docs, n_entries = n_docs + piece.shape[0], n_entries + piece.nnz
             longest = max(longest, piece.sum(axis=1).max())
     if n_entries <= INT32_MAX:  # SciPy copies the indices to slice a matrix whose pointers are wider than they are

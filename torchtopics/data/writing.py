@@ -87,7 +87,8 @@ def _write_parquet(path: Path, frames: Iterable[pd.DataFrame]) -> None:
     """A file has one schema, and a later frame may need a wider type, so the pieces wait on disk until it is known."""
     from pyarrow import parquet
 
-    spills, schemas = [], []
+    spills: list[Path] = []
+    schemas = []
     for table in map(to_table, frames):
         spills.append(path.with_suffix(f".{len(spills)}"))
         schemas.append(table.schema)
