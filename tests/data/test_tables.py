@@ -99,6 +99,7 @@ def test_json_lines_round_trip(tmp_path_factory, records, escaped):
         ("a.jsonl", lambda path: FRAME.to_json(path, orient="records", lines=True)),
         ("lines.json", lambda path: FRAME.to_json(path, orient="records", lines=True)),
         ("records.json", lambda path: FRAME.to_json(path, orient="records")),
+        ("array.jsonl", lambda path: FRAME.to_json(path, orient="records", indent=1)),
         ("split.json", lambda path: FRAME.to_json(path, orient="split")),
         ("columns.json", FRAME.to_json),
         ("wrapped.json", lambda path: path.write_text(json.dumps({"n": 3, "data": FRAME.to_dict("records")}))),
@@ -114,9 +115,9 @@ def test_a_spreadsheet_keeps_types_and_names_its_sheet(tmp_path):
         pd.DataFrame({"id": [7, None], "text": ["apple", "pear"]}).to_excel(book, sheet_name="one", index=False)
         FRAME.to_excel(book, sheet_name="two", index=False)
     corpus = Corpus.read(tmp_path / "a.xlsx")
-    assert corpus.ids.astype(str).tolist()[0] == "7"
+    assert_is_the_sample(corpus)
     assert "--sheet" in corpus.notes[0]
-    assert_is_the_sample(Corpus.read(tmp_path / "a.xlsx", sheet="two"))
+    assert Corpus.read(tmp_path / "a.xlsx", sheet="one").ids.astype(str).tolist()[0] == "7"
 
 
 def test_lines_and_folders(tmp_path):
@@ -136,6 +137,7 @@ def test_odd_but_valid_csv(tmp_path):
     assert read(tmp_path, "c.csv", 'id, text\n1, "apple, pear"\n').texts == ["apple, pear"]
     assert read(tmp_path, "d.csv", "sep=;\nid;text\n1;apple\n").texts == ["apple"]
     assert read(tmp_path, "e.csv", ",answer\n0,apple pie\n1,pear\n").texts == ["apple pie", "pear"]
+    assert list(read(tmp_path, "g.csv", "id,text,\n1,apple,\n").columns) == ["id"]
     limit = csv.field_size_limit()
     assert read(tmp_path, "f.csv", "id,text\n1," + "apple " * 50_000).counts.sum() == 50_000
     assert csv.field_size_limit() == limit

@@ -91,9 +91,14 @@ def test_a_stop_list_is_found_or_named():
 
 @pytest.mark.parametrize("language", ["auto", "cy"])
 def test_function_words_go_without_a_stop_list(language):
-    function_words = ["yr", "yn", "mae", "gyda", "hefyd", "wedi"]
+    function_words = ["yr", "yn", "mae", "ei", "eu", "gyda", "hefyd", "wedi"]
     corpus = as_corpus(zipf_texts(function_words), TextOptions(language=language, max_df=1.0))
     assert {word for word, reason in reasons(corpus).items() if reason == "function word"} == set(function_words)
+
+
+def test_text_that_was_cleaned_already_loses_nothing():
+    corpus = as_corpus(zipf_texts(["game", "team", "car", "people", "space"]), TextOptions(max_df=1.0, min_df=1))
+    assert reasons(corpus) == {}
 
 
 def test_own_tokens_and_tokenizer_are_taken_as_they_are():

@@ -46,20 +46,21 @@ def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[R
     with opened(path) as file:
         content = io.BytesIO(file.read())
     try:
-        book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(content)
         names = book.sheet_names
         if options.sheet is not None and options.sheet not in names:
             raise InputError(f"{path} has no sheet {options.sheet!r}. Its sheets are {list_names(names)}.")
-        sheets = map(book.get_sheet_by_name, names if options.sheet is None else [options.sheet])
-        sheet = next((sheet for sheet in sheets if sheet.start is not None), None)
+        wanted = names if options.sheet is None else [options.sheet]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
+        sheet = max(sheets, key=lambda sheet: sheet.height)
     except CalamineError as error:
         raise InputError(f"{path} is truncated, or is not a spreadsheet ({error}). Save it again.") from error
-    if sheet is None:
+    if sheet.start is None:
         raise InputError(f"{path} has no documents: every cell is empty.")
     if len(names) > 1 and options.sheet is None:
         notes.append(f"Read sheet {sheet.name!r} of {list_names(names)}; --sheet chooses another.")
     rows = ([_cell(value) for value in row] for row in sheet.to_python())
-    return _below_header(path, enumerate(rows, (sheet.start or (0, 0))[0] + 1), _known_names(options), notes)
+    return _below_header(path, enumerate(rows, sheet.start[0] + 1), _known_names(options), notes)
 
 
 @cache
@@ -118,6 +119,8 @@ def _below_header(path: Path, rows: Iterator[tuple[int, Row]], known: set[str], 
     if start is None:
         raise InputError(f"{path} has no documents, or no header. The first row should name the columns.")
     header_line, header = head[start]
+    if header[-1] == "" and not any(_filled(row[len(header) - 1 :]) for _, row in head[start:]):
+        header = header[:-1]  # every line ends with a separator
     if titles := [" ".join(_filled(row)) for _, row in head[:start] if _filled(row)]:
         notes.append(f"The header is line {header_line}; skipped what stands above it: {' / '.join(titles)[:100]!r}.")
     names = ["" if cell is None else str(cell).strip() for cell in header]

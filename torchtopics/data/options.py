@@ -66,7 +66,7 @@ class ReadOptions:
     vocabulary: str | None = None
     """A file that names a count matrix's columns, one a line. By default, the one beside the matrix."""
     sheet: str | None = None
-    """The worksheet of a spreadsheet. By default, the first that is not empty."""
+    """The worksheet of a spreadsheet. By default, the one with the most rows."""
     user_column: str | None = None
     """In a long table of counts, the column whose values become rows."""
     item_column: str | None = None

@@ -1,6 +1,7 @@
 """Every format that holds documents, as a stream of batches of columns."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -35,7 +36,8 @@ def read_batches(path: Path, kind: str, options: ReadOptions, notes: list[str]) 
     elif kind == "folder":
         records = _folder(path, options.encoding, notes)
     else:
-        records = (_json if kind == "json" else _json_lines)(path, options.encoding)
+        is_array = re.match(r"\s*\[\s*(\{|$)", next(read_lines(path, options.encoding), ""))
+        records = (_json if kind == "json" or is_array else _json_lines)(path, options.encoding)
     return map(_transpose, _groups(records))
 
 

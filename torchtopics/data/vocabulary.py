@@ -108,10 +108,9 @@ class VocabularyBuilder:
         pipeline, total = self._counter.pipeline, self._totals.sum()
         if pipeline.language != "auto":
             return pipeline.language, pipeline.language != "none" and not stop_list(pipeline.language)
-        plain = "en" if pipeline.source == "rules" else "none"
-        top = {
-            words[j]: self._totals[j] for j in np.argsort(-self._totals)[:300] if len(words[j]) > 1 or words[j] > "z"
-        }
+        order = np.argsort(-self._totals)[:300]
+        top = {words[j]: self._totals[j] for j in order if len(words[j]) > 1 or words[j] > "z"}
+        first = list(top)[:10]
 
         def coverage(code: str) -> float:
             found = [top[word] for word in top.keys() & stop_list(code)]
@@ -120,18 +119,25 @@ class VocabularyBuilder:
         if coverage("en") >= 0.25:
             return "en", False
         best = max(["en", *languages()], key=coverage)
-        if coverage(best) >= 0.2:
+        # A related language's list covers much of a text too, but misses several of its very commonest words.
+        if coverage(best) >= 0.2 and len(stop_list(best).intersection(first)) >= 6:
             return best, False
-        # Keywords, codes and text that was cleaned already have no function words to find. Running text has some
-        # word in many documents, and a long tail of words that occur once.
-        is_prose = len(words) >= 200 and np.mean(self._totals == 1) >= 0.25 and self._spread.max() >= self._n_docs / 4
-        return plain, bool(is_prose and coverage("en") < 0.1)
+        # Keywords, codes and text that was cleaned already have no function words to find. Running text has a long
+        # tail of words that occur once, and a few short words that are everywhere.
+        is_prose = (
+            len(words) >= 200
+            and np.mean(self._totals == 1) >= 0.25
+            and self._spread.max() >= self._n_docs / 4
+            and sum(top[word] for word in first) >= 0.08 * total
+            and sum(_size(word) <= 3 and word.isalpha() for word in first) >= 5
+        )
+        return "en" if pipeline.source == "rules" else "none", bool(is_prose and coverage("en") < 0.1)
 
     def _function_words(self, words: np.ndarray) -> np.ndarray:
         """The commonest words that are also short or all over the corpus."""
         found = np.zeros(len(words), bool)
         for j in np.argsort(-self._totals, kind="stable")[: min(100, len(words) // 10)]:
-            found[j] = len(words[j]) <= 4 or self._spread[j] > self._n_docs / 3
+            found[j] = _size(words[j]) <= 4 or self._spread[j] > self._n_docs / 3
         return found
 
     def _min_df(self, kept: np.ndarray) -> int:
@@ -171,6 +177,11 @@ def _first_pipeline(sample: Sequence[Document], options: TextOptions) -> Pipelin
     written = () if options.keep_words is None else map(str, options.keep_words)
     capitals = {word for word in written if word.isupper() and word.lower() in stop_words}
     return Pipeline(language, cased=ACRONYMS | capitals)
+
+
+def _size(word: str) -> int:
+    """A word's length in letters, where a Chinese character or a Korean syllable is worth three."""
+    return sum(3 if character >= "\u3400" else 1 for character in word)
 
 
 def _why_empty(removed: pd.DataFrame) -> str:
