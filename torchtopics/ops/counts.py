@@ -1,0 +1,89 @@
+"""A batch of sparse counts on a device."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Compressed sparse rows: row r holds `values[i]` at `columns[i]`, for `offsets[r] <= i < offsets[r + 1]`."""
+
+    offsets: Tensor  # (rows + 1,) int64
+    columns: Tensor  # (non-zeros,) int32
+    values: Tensor  # (non-zeros,) floating point
+    n_columns: int
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Counts":
+        """Take a SciPy CSR matrix, or a torch matrix of any layout, which stays on its device."""
+        if isinstance(matrix, Counts):
+            return matrix
+        if scipy.sparse.issparse(matrix):
+            matrix = matrix.tocsr()
+            parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
+            offsets, columns, values = (torch.from_numpy(np.require(part, kind, "CW")) for part, kind in parts)
+            return cls(offsets, columns, values, matrix.shape[1])
+        cells = torch.as_tensor(matrix).to_sparse_coo().coalesce()
+        rows, columns = cells.indices()
+        values = cells.values() if cells.dtype == torch.float64 else cells.values().float()
+        return cls._from_sorted(rows, columns, values, *cells.shape)
+
+    @classmethod
+    def _from_sorted(cls, rows: Tensor, columns: Tensor, values: Tensor, n_rows: int, n_columns: int) -> "Counts":
+        offsets = torch.searchsorted(rows.contiguous(), torch.arange(n_rows + 1, device=rows.device))
+        return cls(offsets, columns.int(), values, n_columns)
+
+    def __len__(self) -> int:
+        return self.offsets.shape[0] - 1
+
+    @property
+    def shape(self) -> torch.Size:
+        return torch.Size((len(self), self.n_columns))
+
+    def to(self, device: torch.device) -> "Counts":
+        if device == self.values.device:
+            return self
+        return Counts(self.offsets.to(device), self.columns.to(device), self.values.to(device), self.n_columns)
+
+    def to_scipy(self) -> scipy.sparse.csr_array:
+        parts = (part.cpu().numpy() for part in (self.values, self.columns, self.offsets.int()))
+        return scipy.sparse.csr_array(tuple(parts), shape=tuple(self.shape))
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """(non-zeros,) the row of each value."""
+        return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.values))
+
+    @cached_property
+    def transposed(self) -> "Counts":
+        """The same counts with a row for each word, so that sums over documents need no atomics."""
+        if self.values.is_cpu and self.values.dtype == torch.float32:
+            return Counts.of(self.to_scipy().T)  # a counting sort, several times as fast as torch's
+        words, order = self.columns.sort(stable=True)
+        return self._from_sorted(words, self.rows[order], self.values[order], self.n_columns, len(self))
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        """(rows,) the sum of each row."""
+        return self.sum_rows(self.values)
+
+    @cached_property
+    def log_factorials(self) -> Tensor:
+        """(rows,) the sum of log x! over each row."""
+        return self.sum_rows(torch.lgamma(self.values + 1))
+
+    def sum_rows(self, cells: Tensor) -> Tensor:
+        """Add up one number for each non-zero, (non-zeros,), by row."""
+        return self.weighted_sum(cells, cells.new_ones(self.n_columns, 1))[:, 0]
+
+    def weighted_sum(self, cells: Tensor, table: Tensor) -> Tensor:
+        """The product with `table` (columns, K) of this matrix with `cells` (non-zeros,) as its values: (rows, K)."""
+        return torch.nn.functional.embedding_bag(
+            self.columns.long(), table, self.offsets, mode="sum", per_sample_weights=cells, include_last_offset=True
+        )

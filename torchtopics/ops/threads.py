@@ -1,0 +1,75 @@
+"""Compile numba kernels, and run them on as many cores as torch is allowed.
+
+numba's `parallel=True` resets torch's thread count and does not survive a fork. Kernels here release the GIL and
+claim blocks of rows from a shared counter, so the result never depends on the number of threads.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
+
+from torchtopics.ops.simd import fetch_add, inlined
+
+_WORK_PER_THREAD = 200_000  # multiply-adds; less is done before another thread has woken
+_allowed: ContextVar[int] = ContextVar("allowed", default=0)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code between runs where a folder is writable."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+@inlined
+def claim(queue: Any, size: int, n_rows: int) -> tuple[int, int]:
+    """The next `size` rows that no thread has taken, as (first, last). They are empty when the work is done."""
+    first = fetch_add(queue, 0, size)
+    return first, min(first + size, n_rows)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked child has none of its parent's threads, so each process has a pool of its own."""
+    return ThreadPoolExecutor(os.cpu_count(), "torchtopics")
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+@contextmanager
+def kernel_threads() -> Iterator[None]:
+    """Give the cores to the kernels: torch's own operations in this thread run serially meanwhile.
+
+    After each parallel operation OpenMP's workers spin for milliseconds, on the cores that the next kernel needs.
+    They also hang in a forked child. The limit is local to the calling thread.
+    """
+    token = _allowed.set(_allowed.get() or torch.get_num_threads())
+    try:
+        with _openmp().limit(limits=1):
+            yield
+    finally:
+        _allowed.reset(token)
+
+
+def launch(function: Callable[..., None], work: int, *arguments: Any) -> None:
+    """Call `function(queue, *arguments)` on as many threads as `work` multiply-adds can keep busy."""
+    n_threads = min(_allowed.get() or torch.get_num_threads(), work // _WORK_PER_THREAD)
+    queue = np.zeros(1, np.int64)
+    others = [_pool(os.getpid()).submit(function, queue, *arguments) for _ in range(n_threads - 1)]
+    function(queue, *arguments)
+    for other in others:
+        if not other.cancel():
+            other.result()
