@@ -1,0 +1,65 @@
+"""Batch size, step size and stopping. They follow from the corpus and K alone, never from the machine."""
+
+import math
+from dataclasses import dataclass
+
+MAX_BATCH_TOKENS = 2_000_000
+MAX_BATCH_DOCUMENTS = 65_536
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Large steps explore with flat priors; then the priors are learned; then small steps are averaged."""
+
+    n_steps: int
+    n_batches: int  # in one pass
+    shrink: float
+    prior_total: float  # of the document prior, at the start
+    word_prior_mean: float
+    encoder_documents: int
+    exploring_step: float = 0.7
+    settling_step: float = 0.25
+    priors_from: float = 0.65
+    averaging_from: float = 0.75
+    n_encoder_steps: int = 20
+    n_prior_steps: int = 16
+    n_averaged: int = 20
+    learning_rate: float = 0.3
+    word_prior_power: float = 0.35
+    start_document: float = 0.5
+
+    @classmethod
+    def plan(cls, n_documents: int, n_words: int, n_tokens: float, n_topics: int, effort: float) -> "Schedule":
+        mean_length = max(n_tokens / n_documents, 1)
+        # A small corpus is cut in few parts, lest one part say nothing about a topic. In a large one the minibatch
+        # grows as the root of the corpus, so the number of passes falls, in the end to below one.
+        few = min(16, n_documents // 32, max(8, n_tokens // 10_000))
+        batch_tokens = min(125 * math.sqrt(n_tokens), MAX_BATCH_TOKENS)
+        n_batches = int(min(n_documents, max(1, few, n_tokens / batch_tokens, n_documents / MAX_BATCH_DOCUMENTS)))
+        return cls(
+            n_steps=max(8, round(240 * effort)),
+            n_batches=n_batches,
+            shrink=3 + 80 / mean_length,
+            prior_total=min(3, mean_length / 10),
+            # Where few tokens fall to each cell of the table, a heavy prior drowns the small topics.
+            word_prior_mean=min(0.07, 0.07 * math.sqrt(n_tokens / (n_words * n_topics))),
+            encoder_documents=max(32, min(128, 6400 // n_topics)),
+        )
+
+    def step_size(self, step: int) -> float:
+        return self.exploring_step if step < self.averaging_from * self.n_steps else self.settling_step
+
+    def trains_encoder(self, step: int) -> bool:
+        return self._is_among(step, self.n_encoder_steps, 0)
+
+    def updates_priors(self, step: int) -> bool:
+        return self._is_among(step, self.n_prior_steps, self.priors_from)
+
+    def is_averaged(self, step: int) -> bool:
+        return self._is_among(step, self.n_averaged, self.averaging_from)
+
+    def _is_among(self, step: int, count: int, start: float) -> bool:
+        """Whether a step is one of about `count`, evenly spaced from the fraction `start` of the run to its last."""
+        span = self.n_steps * (1 - start)
+        remaining = self.n_steps - 1 - step
+        return remaining < span and remaining % max(1, round(span / count)) == 0

@@ -1,0 +1,65 @@
+"""The two likelihoods, scored on the non-zero counts alone."""
+
+from typing import Any, ClassVar
+
+import torch
+from pyro.distributions import TorchDistribution
+from torch import Tensor
+from torch.distributions import constraints
+
+from torchtopics.ops import Counts, log_mixture
+
+
+class _Factorized(TorchDistribution):
+    """Counts (documents, V) whose means are `doc_topics` (documents, K) @ `topics` (K, V), up to a factor a row.
+
+    Each row of `topics` sums to 1. `log_prob` takes anything that `Counts.of` does; samples are dense.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.independent(constraints.nonnegative, 1)
+
+    def __init__(self, doc_topics: Tensor, topics: Tensor) -> None:
+        self.doc_topics, self.topics = doc_topics, topics
+        super().__init__(doc_topics.shape[:-1], topics.shape[-1:], validate_args=False)
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Any:
+        # A plate always asks, and Pyro's wrapper would take `Counts` for a tensor.
+        return self if tuple(batch_shape) == self.batch_shape else super().expand(batch_shape)
+
+    def _log_kernel(self, counts: Counts) -> Tensor:
+        """sum_v x log(theta . phi_v) - log x!"""
+        return log_mixture(counts, self.doc_topics, self.topics.T) - counts.log_factorials
+
+    def _means(self, sample_shape: Any) -> Tensor:
+        means = torch.einsum("...k,...kv->...v", self.doc_topics, self.topics).detach()
+        return means.expand(self.shape(torch.Size(sample_shape)))
+
+
+class SparseMultinomial(_Factorized):
+    """x_d ~ Multinomial(N_d, theta_d phi). Only sampling needs the `lengths` N, (documents,)."""
+
+    def __init__(self, lengths: Tensor, doc_topics: Tensor, topics: Tensor) -> None:
+        self.lengths = lengths
+        super().__init__(doc_topics, topics)
+
+    def log_prob(self, value: Any) -> Tensor:
+        counts = Counts.of(value)
+        return self._log_kernel(counts) + torch.lgamma(counts.lengths + 1)
+
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        chances = self._means(sample_shape)
+        words = torch.multinomial(chances.flatten(0, -2), max(1, int(self.lengths.max())), replacement=True)
+        words = words.reshape(*chances.shape[:-1], -1)
+        inside = torch.arange(words.shape[-1], device=words.device) < self.lengths[:, None]
+        return torch.zeros_like(chances).scatter_add_(-1, words, inside.to(chances.dtype).expand_as(words))
+
+
+class SparsePoisson(_Factorized):
+    """x_dv ~ Poisson((theta_d phi)_v). The zeros cost nothing, since the rates of a row sum to sum_k theta_dk."""
+
+    def log_prob(self, value: Any) -> Tensor:
+        return self._log_kernel(Counts.of(value)) - self.doc_topics.sum(-1)
+
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        return torch.poisson(self._means(sample_shape))

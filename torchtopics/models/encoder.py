@@ -1,0 +1,56 @@
+"""The amortized encoder: a few sweeps through the topics, with learned corrections between them."""
+
+import torch
+from torch import Tensor, nn
+
+from torchtopics.ops import Counts, backend_for, sweep
+from torchtopics.ops.reference import shrunk, unroll
+
+N_SWEEPS = 4
+# p, a and c
+_LEAST = (0.8, 0.5, 0.5)
+_START = (1.0, 1.0, 1.5)
+_MOST = (2.0, 1.2, 4.0)
+_SETTLING = [(1.0, 1.0, 0.5)] * 4
+
+
+class SweepEncoder(nn.Module):
+    """Maps counts (documents, V) to the tokens that each topic explains, (documents, K).
+
+    A sweep gives the likelihood's gradient g at theta, and so the topic counts n = theta g. Before the next one,
+    n <- n g^(p - 1), rescaled to the document's length, and theta = a prior + n^2 / (n + c). Each correction has its
+    own p, a and c. All topics share them: with weights of its own for each, an encoder learns to switch topics off.
+
+    The ELBO rewards a posterior that is sharper than the true one, which predicts worse. So the corrections are
+    bounded, only the guide ends with a shrinkage, and embeddings end with a few fixed sweeps whose fixed point is
+    close to collapsed inference's.
+    """
+
+    bounds: Tensor
+    settling: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        least, start, most = torch.tensor([_LEAST, _START, _MOST], dtype=torch.float32)
+        self.correction_logits = nn.Parameter(((start - least) / (most - least)).logit().repeat(N_SWEEPS - 1, 1))
+        self.log_shrink = nn.Parameter(start[2].log())
+        self.register_buffer("bounds", torch.stack([least, most]))
+        self.register_buffer("settling", torch.tensor(_SETTLING, dtype=torch.float32))
+
+    def corrections(self) -> Tensor:
+        """(sweeps - 1, 3) the learned p, a and c."""
+        return self.bounds[0].lerp(self.bounds[1], self.correction_logits.sigmoid())
+
+    def forward(self, counts: Counts, table: Tensor, scale: Tensor, prior: Tensor) -> Tensor:
+        """The topic counts of an embedding. The arguments are those of `Backend.encode`."""
+        return _sweeps(counts, table, scale, prior, torch.cat([self.corrections(), self.settling]))
+
+    def sharp(self, counts: Counts, table: Tensor, scale: Tensor, prior: Tensor) -> Tensor:
+        """The topic counts of the guide."""
+        return shrunk(_sweeps(counts, table, scale, prior, self.corrections()), self.log_shrink.exp())
+
+
+def _sweeps(counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, corrections: Tensor) -> Tensor:
+    if not corrections.requires_grad:
+        return backend_for(table).encode(counts, table, scale, prior, corrections)
+    return unroll(lambda theta: sweep(counts, theta * scale, table) * scale, counts.lengths, prior, corrections)
