@@ -1,0 +1,27 @@
+# Everything installs into the active environment if there is one, and otherwise into .venv. pip keeps a torch that
+# is already there, and .venv can see one that the system has.
+PYTHON ?= python3
+ENVIRONMENT := $(or $(VIRTUAL_ENV),$(CONDA_PREFIX),.venv)
+RUN := $(ENVIRONMENT)/bin/python
+
+.PHONY: demo test gpu-check
+
+$(RUN):
+	$(PYTHON) -m venv --system-site-packages $(ENVIRONMENT)
+
+demo: $(RUN)
+	$(RUN) -m pip install --quiet --editable ".[demo]"
+	$(RUN) train.py --config configs/demo.yaml
+
+test: $(RUN)
+	$(RUN) -m pip install --quiet --editable ".[dev]"
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+	$(RUN) -m pytest
+
+# Installs nothing, so it needs no network.
+gpu-check: CHECK := $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))
+gpu-check:
+	$(CHECK) -m pytest -m gpu
+	PYTHONPATH=.:$$PYTHONPATH $(CHECK) benchmarks/gpu.py

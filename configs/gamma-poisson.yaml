@@ -1,0 +1,3 @@
+# python train.py DATA --config configs/gamma-poisson.yaml
+model: gamma-poisson
+topics: 50

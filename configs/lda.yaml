@@ -1,0 +1,2 @@
+# python train.py DATA --config configs/lda.yaml
+topics: 50

@@ -1,0 +1,23 @@
+"""Count a file's words once, into a corpus store that opens at once."""
+
+import argparse
+
+import torchtopics
+from torchtopics.cli import options
+from torchtopics.data.options import ReadOptions, TextOptions
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="Texts or counts.")
+    parser.add_argument("--out", required=True, metavar="DIR", help="A new folder for the store.")
+    options.add_read_options(parser)
+    options.add_text_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from torchtopics.data import prepare
+
+    prepare(arguments.data, arguments.out, **options.given(arguments, ReadOptions, TextOptions))
+    corpus = torchtopics.Corpus.read(arguments.out)
+    options.say(*corpus.notes, corpus.summary())
+    print(f"Wrote the store {arguments.out}. Name it as DATA in any command.")

@@ -1,0 +1,122 @@
+"""The flags that several commands share, and the objects that they describe."""
+
+import argparse
+import sys
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from docstring_parser import parse_from_object
+
+import torchtopics
+from torchtopics.data.options import ReadOptions, TextOptions
+from torchtopics.errors import InputError
+
+if TYPE_CHECKING:
+    from torchtopics.data import Corpus
+
+# The estimators' arguments that have a flag of the same name, where a model has them.
+MODEL_ARGUMENTS = (
+    "doc_topic_prior",
+    "doc_topic_rate",
+    "topic_word_prior",
+    "n_super_topics",
+    "weighting",
+    "effort",
+    "device",
+)
+
+
+def number(text: str) -> int | float:
+    return int(text) if text.isdecimal() else float(text)
+
+
+_PARSING: dict[str, dict[str, Any]] = {
+    "stop_words": {"nargs": "+", "metavar": "WORD"},
+    "keep_words": {"nargs": "+", "metavar": "WORD"},
+    "min_df": {"type": number, "metavar": "N"},
+    "max_df": {"type": number, "metavar": "N"},
+    "max_words": {"type": int, "metavar": "N"},
+    "passage_words": {"type": int, "metavar": "N"},
+}
+
+
+def _add_fields(parser: argparse.ArgumentParser, title: str, options: type) -> None:
+    group = parser.add_argument_group(title)
+    for field in parse_from_object(options).params:
+        if field.arg_name != "tokenizer":
+            parsing = _PARSING.get(field.arg_name, {"metavar": "NAME"})
+            group.add_argument(f"--{field.arg_name.replace('_', '-')}", help=field.description, **parsing)
+
+
+def add_read_options(parser: argparse.ArgumentParser) -> None:
+    _add_fields(parser, "reading files", ReadOptions)
+
+
+def add_text_options(parser: argparse.ArgumentParser) -> None:
+    _add_fields(parser, "words", TextOptions)
+
+
+def add_device(parser: Any) -> None:
+    parser.add_argument("--device", default="auto", help="cpu, cuda or cuda:N. By default, a GPU if there is one.")
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="A run's folder, or a saved model's.")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> Any:
+    """Everything but the number of topics, which commands take in different ways. Returns the group."""
+    group = parser.add_argument_group("the model")
+    group.add_argument("--model", choices=torchtopics.MODELS, default="lda", help="Default: lda.")
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="One seed gives one result. Default: 0.")
+    add_device(group)
+    group.add_argument("--effort", type=float, metavar="X", help="Scales the number of training steps. Default: 1.")
+    group.add_argument(
+        "--weighting",
+        choices=("counts", "log", "binary", "given"),
+        help="What the model sees of each count. Default: counts, or binary for a user-item table.",
+    )
+    for flag, text in {
+        "--doc-topic-prior": "Fix alpha, or the Gamma shape: one number, or one for each topic.",
+        "--doc-topic-rate": "Fix Gamma-Poisson's rate: one number, or one for each topic.",
+        "--topic-word-prior": "Fix the word prior: one number, or one for each word.",
+    }.items():
+        group.add_argument(flag, type=float, nargs="+", metavar="X", help=text)
+    group.add_argument(
+        "--super-topics", dest="n_super_topics", type=int, metavar="N", help="Pachinko's number of groups of topics."
+    )
+    return group
+
+
+def given(arguments: argparse.Namespace, *kinds: type) -> dict[str, Any]:
+    """The values that the user gave for the fields of some dataclasses."""
+    values = {field.name: getattr(arguments, field.name, None) for kind in kinds for field in fields(kind)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def say(*lines: object) -> None:
+    """Tell the user something that is not the command's result."""
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def read_corpus(arguments: argparse.Namespace) -> "Corpus":
+    """DATA with a vocabulary of its own, for fitting."""
+    corpus = torchtopics.Corpus.read(arguments.data, **given(arguments, ReadOptions, TextOptions))
+    say(*corpus.notes, corpus.summary())
+    return corpus
+
+
+def read_for(model: Any, arguments: argparse.Namespace) -> "Corpus":
+    """DATA in a fitted model's columns."""
+    corpus = model.lexicon_.read(arguments.data, **given(arguments, ReadOptions))
+    say(*corpus.notes)
+    return corpus
+
+
+def new_estimator(arguments: argparse.Namespace, **more: Any) -> Any:
+    estimator = getattr(torchtopics, torchtopics.MODELS[arguments.model])
+    values = {name: value for name in MODEL_ARGUMENTS if (value := getattr(arguments, name, None)) is not None}
+    if unknown := values.keys() - {field.name for field in fields(estimator)}:
+        raise InputError(f"--{min(unknown).replace('_', '-')} does not apply to --model {arguments.model}.")
+    return estimator(random_state=arguments.seed, **values, **given(arguments, TextOptions), **more)

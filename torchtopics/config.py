@@ -1,0 +1,57 @@
+"""YAML files of settings. A key is a flag's name, and its value goes through the flag's own parsing."""
+
+import argparse
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from torchtopics.errors import InputError
+
+RESOLVED = "config.yaml"
+_NOT_SETTINGS = {"help", "command", "config", "resume"}
+
+
+def _parse(action: argparse.Action, value: Any) -> Any:
+    if action.nargs == 0:
+        return {"true": action.const, "false": action.default}[value.lower()]
+    parse: Any = action.type or str
+    if action.nargs == "+":
+        return [parse(item) for item in (value if isinstance(value, list) else [value])]
+    if (action.type is None and not isinstance(value, str)) or (action.choices and value not in action.choices):
+        raise ValueError(value)
+    return parse(value)
+
+
+def read_config(path: Path, parser: argparse.ArgumentParser) -> dict[str, Any]:
+    """The file's settings, for `parser.set_defaults`, so that flags override them wherever they stand."""
+    try:
+        # This loader leaves every value a string, so `no` is Norwegian and `007` keeps its zeros.
+        written = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(written, dict):
+        raise InputError(f"{path} must hold lines of the form `topics: 50`.")
+    actions = {action.dest: action for action in parser._actions if action.dest not in _NOT_SETTINGS}
+    settings = {}
+    for key, value in written.items():
+        action = actions.get(key.replace("-", "_"))
+        if action is None:
+            near = get_close_matches(key, actions, 1)
+            remedy = f"Did you mean {near[0]!r}?" if near else f"The keys are {', '.join(actions)}."
+            raise InputError(f"{path} has the unknown key {key!r}. {remedy}")
+        try:
+            if value not in ("", "null", "~"):
+                settings[action.dest] = _parse(action, value)
+        except (ValueError, TypeError, KeyError, AttributeError, argparse.ArgumentTypeError) as error:
+            remedy = f"Choose from {', '.join(action.choices)}." if action.choices else action.help
+            raise InputError(f"{path} has {key}: {value!r}, which is not valid. {remedy}") from error
+    return settings
+
+
+def write_config(path: Path, arguments: argparse.Namespace) -> None:
+    """Every setting of a run but its folder, so that the file can start another."""
+    left_out = _NOT_SETTINGS | {"out"}
+    settings = {name: value for name, value in vars(arguments).items() if name not in left_out and value is not None}
+    path.write_text(yaml.safe_dump(settings, allow_unicode=True, sort_keys=False), encoding="utf-8")

@@ -1,0 +1,7 @@
+"""Scores and recommendations."""
+
+from torchtopics.estimators.base import BaseTopicEstimator
+
+
+class Judging(BaseTopicEstimator):
+    """Scores and recommendations."""

@@ -1,0 +1,7 @@
+"""Posterior draws."""
+
+from torchtopics.estimators.base import BaseTopicEstimator
+
+
+class Sampling(BaseTopicEstimator):
+    """Posterior draws."""

@@ -1,0 +1,7 @@
+"""Corpora drawn from the model."""
+
+from torchtopics.estimators.base import BaseTopicEstimator
+
+
+class Simulation(BaseTopicEstimator):
+    """Corpora drawn from the model."""

@@ -1,0 +1,7 @@
+"""Seeded topics."""
+
+from torchtopics.estimators.base import BaseTopicEstimator
+
+
+class Steering(BaseTopicEstimator):
+    """Seeded topics."""

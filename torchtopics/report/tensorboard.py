@@ -1,0 +1,79 @@
+"""A run in TensorBoard."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.utils.tensorboard import SummaryWriter
+
+from torchtopics.inference.trainer import Figures, Trainer
+from torchtopics.models.base import TopicModel
+
+PROJECTOR_DOCUMENTS = 2000
+_WORDS_EVERY = 5  # logged steps
+
+
+def _one_line(value: Any, limit: int = 80) -> str:
+    """A projector label. Tabs and line breaks would shift its columns, and a blank line would drop its row."""
+    return re.sub(r"\s+", " ", str(value)[: 4 * limit]).strip()[:limit] or "-"
+
+
+class TensorBoardLog:
+    """A trainer's callback. Topics get their numbers when training ends, so until then they are shown without."""
+
+    def __init__(self, folder: str | os.PathLike[str], words: Sequence[str], first_step: int) -> None:
+        self.words = words
+        # Steps past a checkpoint are taken again on resuming; purging them keeps each curve in one piece.
+        self.writer = SummaryWriter(os.fspath(folder), purge_step=first_step + 1, flush_secs=5)
+
+    def __call__(self, trainer: Trainer, figures: Figures) -> None:
+        if not figures:
+            return
+        module, step = trainer.module, trainer.step
+        for name, value in figures.items():
+            if name != "step":
+                self.writer.add_scalar(name, value, step)
+        if module.device.type == "cuda":
+            self.writer.add_scalar("speed/gpu_memory_gb", torch.cuda.max_memory_allocated(module.device) / 1e9, step)
+        shares = module.topics.shares()
+        self.writer.add_scalar("topics/largest_share", shares.max(), step)
+        self.writer.add_histogram("topics/shares", shares, step, bins="sqrt")
+        for name in module.per_topic:
+            self.writer.add_scalar(f"priors/{name}_mean", module.get_buffer(name).mean(), step)
+            self.writer.add_histogram(f"priors/{name}", module.get_buffer(name).double(), step, bins="sqrt")
+        if len(trainer.history) % _WORDS_EVERY == 0 and step < trainer.schedule.n_steps:
+            self._add_words(module, step, numbered=False)
+
+    def finish(
+        self, trainer: Trainer, settings: Mapping[str, Any], embeddings: np.ndarray, labels: pd.DataFrame
+    ) -> None:
+        """Log the numbered topics, the `settings` with the final scores, and documents with a row of `labels` each."""
+        self._add_words(trainer.module, trainer.step, numbered=True)
+        plain = {
+            name: value if isinstance(value, int | float) else _one_line(value) for name, value in settings.items()
+        }
+        last = trainer.history[-1]
+        scores = {f"final/{name.replace('/', '_')}": last[name] for name in last if name.startswith(("elbo", "perp"))}
+        self.writer.add_hparams(plain, scores, run_name=".", global_step=trainer.step)
+        header = ["topic", *map(_one_line, labels.columns)]
+        rows = zip(embeddings.argmax(1), labels.itertuples(index=False), strict=True)
+        metadata = [[f"topic {topic}", *map(_one_line, row)] for topic, row in rows]
+        # Distances between square roots are Hellinger distances, which suit proportions.
+        points = np.sqrt(embeddings / embeddings.sum(1, keepdims=True)).astype(np.float64).round(3)
+        self.writer.add_embedding(points, metadata, tag="documents", metadata_header=header, global_step=trainer.step)
+
+    def close(self) -> None:
+        self.writer.close()
+
+    def _add_words(self, module: TopicModel, step: int, numbered: bool) -> None:
+        shares, top = module.topics.shares().tolist(), module.topics.top_words(10).tolist()
+        lines = [
+            f"{k if numbered else '':>3} {shares[k]:6.1%}  " + " ".join(_one_line(self.words[v]) for v in top[k])
+            for k in np.argsort(shares)[::-1]
+        ]
+        # An indented block is code in Markdown, and no word can close it.
+        self.writer.add_text("top_words", "\n".join(f"    {line}" for line in lines), step)
