@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import io, sparse
 
-from torchtopics.data import Corpus, Lexicon
+from torchtopics.data import Corpus, Lexicon, countfiles, entries, prepare
 from torchtopics.errors import InputError
 
 COUNTS = np.array([[2, 0, 1], [0, 0, 0], [0, 3, 0]])
@@ -40,6 +40,10 @@ def test_round_trip(tmp_path_factory, name, counts, line_end):
     corpus = Corpus.read(folder / f"{name}.gz")
     np.testing.assert_array_equal(corpus.counts.toarray(), counts)
     assert corpus.vocabulary == words
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(countfiles, "_BLOCK_CHARACTERS", 10)
+        patch.setattr(entries, "_BAND_ROWS", 2)
+        assert prepare(folder / f"{name}.gz", folder / "store").fingerprint() == corpus.fingerprint()
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -65,6 +69,7 @@ def test_10x_is_transposed(tmp_path):
     corpus = Corpus.read(tmp_path)
     np.testing.assert_array_equal(corpus.counts.toarray(), COUNTS[:2])
     assert (corpus.vocabulary, corpus.ids.tolist()) == (["ACTB", "TBCE", "TBCE.2"], ["AA-1", "AC-1"])
+    assert prepare(tmp_path, tmp_path / "store").fingerprint() == corpus.fingerprint()
 
 
 def test_new_counts_are_matched_by_word_or_padded(tmp_path):
@@ -94,6 +99,7 @@ def test_long_and_wide_tables(tmp_path):
         ("a.ldac", "1 0:1\n3 0:1 1:1\n", "a.ldac, line 2: it declares 3"),
         ("a.ldac", "1 0:1\n0\n1 3:1\n", "a.ldac, line 3: word 3 is outside the range 0 to 2"),
         ("a.ldac", "1 0:1\n1 1:\n", "a.ldac, line 2: expected word:count"),
+        ("a.svm", "0 3:1\n0 0:1\n", "a.svm, line 1: word 3 is outside the range 0 to 2"),
         ("a.svm", "0 1:1\n0 2:-1\n", "a.svm, line 2: the count -1"),
         ("a.uci", "2\n3\n3\n1 1 1\n2 2 1\n", "a.uci, line 3: the header declares 3 entries, but 2"),
         ("a.uci", "2\n3\n2\n1 1 1\n3 2 1\n", "a.uci, line 5: row 3 is outside"),

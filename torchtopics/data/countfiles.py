@@ -1,11 +1,12 @@
 """Parsers for count matrices, in formats where every fault has a line number."""
 
 import io
+import sys
 import zipfile
 import zlib
 from array import array
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,80 +15,71 @@ from scipy import sparse
 
 from torchtopics.errors import InputError
 
+from .entries import Entries
 from .files import opened, read_lines
 from .options import MAX_FILE_ROWS, MAX_WORDS
 
-_BLOCK_LINES = 200_000
+Line = tuple[int, str]  # its number and its text
+
+_BLOCK_CHARACTERS = 2_000_000
 _MAX_NPZ_BYTES = 64 << 30
 
 
-def read_pairs(path: Path, kind: str, encoding: str, n_words: int | None) -> tuple[sparse.csr_matrix, list[str]]:
+def read_pairs(
+    path: Path, kind: str, encoding: str, n_words: int | None, entries: Entries
+) -> tuple[sparse.csr_matrix, list[str]]:
     """LDA-C or SVMlight: a line a document, of `word:count` pairs after a first field. Returns those fields too.
 
     `n_words` is the size of the vocabulary, if known. SVMlight numbers words from 1, unless a word 0 occurs.
     """
-    firsts, lines, indptr, columns, values = [], [], [0], array("i"), array("f")
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        fields = line.partition("#")[0].split()
-        if not fields:
-            continue
-        first, pairs = ("", fields) if ":" in fields[0] else (fields[0], fields[1:])
-        if kind == "ldac" and first != str(len(pairs)):
-            raise InputError(
-                f"{path}, line {number}: it declares {first or 'no'} distinct words, but lists {len(pairs)}. "
-                "Correct the count, or pass --format if the file is not LDA-C."
-            )
-        try:
-            for pair in pairs:
-                column, _, value = pair.partition(":")
-                if column != "qid":
-                    columns.append(int(column))
-                    values.append(float(value))
-        except (ValueError, OverflowError) as error:
-            raise InputError(f"{path}, line {number}: expected word:count, such as 3:1, not {pair[:40]!r}.") from error
-        firsts.append(first)
-        lines.append(number)
-        indptr.append(len(columns))
-    indices, data = np.array(columns, np.int32), np.array(values, np.float32)
-    base = int(kind == "svmlight" and indices.all())
-    if (fault := _first_fault(indices, data, base, n_words or MAX_WORDS)) is not None:
-        raise InputError(f"{path}, line {lines[np.searchsorted(indptr, fault[0], side='right') - 1]}: {fault[1]}")
-    width = n_words or int(indices.max(initial=base)) + 1 - base
-    return sparse.csr_matrix((data, indices - base, indptr), shape=(len(lines), width)), firsts
+    firsts: list[str] = []
+    base, highest, highest_line = int(kind == "svmlight"), 0, 0
+    for block in _blocks(enumerate(read_lines(path, encoding), 1), "#"):
+        fields, lengths, columns, values = _parse_pairs(path, kind, block)
+        rows = np.repeat(np.arange(len(block)), lengths)
+        base = min(base, int(columns.min(initial=1) > 0))
+        if fault := _first_fault(columns, values, base, n_words or MAX_WORDS):
+            raise InputError(f"{path}, line {block[rows[fault[0]]][0]}: {fault[1]}")
+        if columns.max(initial=0) > highest:
+            highest, highest_line = int(columns.max()), block[rows[columns.argmax()]][0]
+        entries.add(rows + len(firsts), columns, values)
+        firsts += fields
+    width = n_words or max(1, highest + 1 - base)
+    if fault := _first_fault(np.array([highest or base]), np.ones(1), base, width):  # a word 0 may have come late
+        raise InputError(f"{path}, line {highest_line}: {fault[1]}")
+    if not firsts:
+        raise InputError(f"{path} has no documents.")
+    return entries.matrix(len(firsts), width, base), firsts
 
 
-def read_triples(path: Path, kind: str, encoding: str) -> sparse.coo_matrix:
+def read_triples(path: Path, kind: str, encoding: str, entries: Entries) -> sparse.csr_matrix:
     """UCI bag-of-words or Matrix Market: the shape, and then a line for each `row column count`, from 1."""
     lines = enumerate(read_lines(path, encoding), 1)
     banner = next(lines, (1, ""))
     style = banner[1].lower().split()[2:] if kind == "mm" else ["coordinate", "real", "general"]
-    if style[:1] == ["array"] or style[2:] == ["symmetric"]:
-        return _read_rare_market(path, _read_shape(path, lines, 2 if style[0] == "array" else 3)[0])
-    if style[:1] != ["coordinate"] or style[2:] != ["general"] or style[1] == "complex":
+    if len(style) != 3 or style[1] == "complex" or style[2] not in ("general", "symmetric"):
         raise InputError(f"{path}, line 1: expected '%%MatrixMarket matrix coordinate real general', or integer.")
-    (n_rows, n_columns, n_entries), header_line = _read_shape(path, chain([banner], lines), 3)
-    n_fields = 2 if style[1] == "pattern" else 3
-    parts = [(np.zeros(0, np.float32), np.zeros(0, np.int32), np.zeros(0, np.int32))]
-    while block := list(islice(lines, _BLOCK_LINES)):
-        if not (block := [(number, line) for number, line in block if line.strip() and line[0] != "%"]):
-            continue
-        entries = _parse_block(path, block, n_fields)
-        values = entries[:, 2] if n_fields == 3 else np.ones(len(entries))
-        fault = _first_fault(entries[:, 0], values, 1, n_rows, "row") or _first_fault(
-            entries[:, 1], values, 1, n_columns
-        )
-        if fault is not None:
+    shape, header_line = _read_shape(path, chain([banner], lines), 2 if style[0] == "array" else 3)
+    if style[0] == "array" or style[2] == "symmetric":
+        matrix = _read_rare_market(path, shape)
+        if fault := _first_fault(matrix.col, matrix.data, 0, shape[1]):
+            raise InputError(f"{path}: {fault[1]}")
+        entries.add(matrix.row, matrix.col, matrix.data)
+        return entries.matrix(shape[0], shape[1])
+    n_fields, n_found = 2 if style[1] == "pattern" else 3, 0
+    for block in _blocks(lines, "%"):
+        rows, columns, *rest = _parse_triples(path, block, n_fields).T
+        values = rest[0] if rest else np.ones(len(rows))
+        if fault := _first_fault(rows, values, 1, shape[0], "row") or _first_fault(columns, values, 1, shape[1]):
             raise InputError(f"{path}, line {block[fault[0]][0]}: {fault[1]}")
-        parts.append(
-            (values.astype(np.float32), entries[:, 0].astype(np.int32) - 1, entries[:, 1].astype(np.int32) - 1)
-        )
-    data, rows, columns = map(np.concatenate, zip(*parts, strict=True))
-    if len(data) != n_entries:
+        entries.add(rows - 1, columns - 1, values)
+        n_found += len(block)
+    if n_found != shape[2]:
         raise InputError(
-            f"{path}, line {header_line}: the header declares {n_entries:,} entries, but {len(data):,} follow. "
+            f"{path}, line {header_line}: the header declares {shape[2]:,} entries, but {n_found:,} follow. "
             "The file is cut short, or the header is wrong."
         )
-    return sparse.coo_matrix((data, (rows, columns)), shape=(n_rows, n_columns))
+    return entries.matrix(shape[0], shape[1])
 
 
 def read_npz(path: Path) -> tuple[Any, list[str] | None]:
@@ -119,7 +111,45 @@ def read_npz(path: Path) -> tuple[Any, list[str] | None]:
         raise InputError(f"{path} is truncated, or is not a matrix ({error}). Write it with save_npz.") from error
 
 
-def _read_shape(path: Path, lines: Iterator[tuple[int, str]], n_numbers: int) -> tuple[list[int], int]:
+def _blocks(lines: Iterator[Line], comment: str) -> Iterator[list[Line]]:
+    """The lines that are not blank or comments, a few megabytes at a time."""
+    block, size = [], 0
+    for number, line in lines:
+        if (line := line.strip()) and line[0] != comment:
+            block.append((number, line))
+            size += len(line)
+        if size >= _BLOCK_CHARACTERS:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def _parse_pairs(path: Path, kind: str, block: list[Line]) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
+    """Each line's first field and number of pairs, and then all the words and all the counts."""
+    firsts, indptr, columns, values = [], [0], array("i"), array("d")
+    for number, line in block:
+        fields = line.partition("#")[0].split()
+        first, pairs = ("", fields) if ":" in fields[0] else (fields[0], fields[1:])
+        if kind == "ldac" and first != str(len(pairs)):
+            raise InputError(
+                f"{path}, line {number}: it declares {first[:40] or 'no'} distinct words, but lists {len(pairs)}. "
+                "Correct the count, or pass --format if the file is not LDA-C."
+            )
+        try:
+            for pair in pairs:
+                column, _, value = pair.partition(":")
+                if column != "qid":
+                    columns.append(int(column))
+                    values.append(float(value))
+        except (ValueError, OverflowError) as error:
+            raise InputError(f"{path}, line {number}: expected word:count, such as 3:1, not {pair[:40]!r}.") from error
+        firsts.append(sys.intern(first))
+        indptr.append(len(columns))
+    return firsts, np.diff(indptr), np.array(columns), np.array(values)
+
+
+def _read_shape(path: Path, lines: Iterator[Line], n_numbers: int) -> tuple[list[int], int]:
     """The header's numbers, on one line or several, and the last of those lines."""
     fields: list[str] = []
     number = 1
@@ -135,10 +165,10 @@ def _read_shape(path: Path, lines: Iterator[tuple[int, str]], n_numbers: int) ->
 
 
 def _check_shape(where: str, shape: list[int]) -> None:
-    if len(shape) < 2 or shape[0] > MAX_FILE_ROWS or shape[1] > MAX_WORDS:
+    if len(shape) < 2 or not (0 < shape[0] <= MAX_FILE_ROWS and 0 < shape[1] <= MAX_WORDS):
         raise InputError(
-            f"{where}: the declared shape {tuple(shape[:2])} is not within the limits of {MAX_FILE_ROWS:,} rows and "
-            f"{MAX_WORDS:,} columns. Correct it, or split the file."
+            f"{where}: the declared shape {tuple(shape[:2])} is not within the limits of 1 to {MAX_FILE_ROWS:,} rows "
+            f"and 1 to {MAX_WORDS:,} columns. Correct it, or split the file."
         )
 
 
@@ -156,7 +186,7 @@ def _read_rare_market(path: Path, shape: list[int]) -> sparse.coo_matrix:
         raise InputError(f"{path}: {error}") from error
 
 
-def _parse_block(path: Path, block: list[tuple[int, str]], n_fields: int) -> np.ndarray:
+def _parse_triples(path: Path, block: list[Line], n_fields: int) -> np.ndarray:
     """The numbers of some lines, lines x n_fields. On a fault, halve the block until its line is found."""
     try:
         entries = np.loadtxt([line for _, line in block], comments=None, ndmin=2)
@@ -168,7 +198,7 @@ def _parse_block(path: Path, block: list[tuple[int, str]], n_fields: int) -> np.
         number, line = block[0]
         raise InputError(f"{path}, line {number}: expected a row, a column and a count, not {line.strip()[:40]!r}.")
     half = len(block) // 2
-    return np.concatenate([_parse_block(path, part, n_fields) for part in (block[:half], block[half:])])
+    return np.concatenate([_parse_triples(path, part, n_fields) for part in (block[:half], block[half:])])
 
 
 def _first_fault(

@@ -66,12 +66,21 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A place to build a file or folder, which is moved to `path` if the block succeeds."""
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A hidden, temporary folder on the same disk as `path`."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-            yield Path(folder, path.name)
-            Path(folder, path.name).replace(path)
+        with tempfile.TemporaryDirectory(
+            prefix=f".{path.name}.", dir=path.parent, ignore_cleanup_errors=True
+        ) as folder:
+            yield Path(folder)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}. Choose another place.") from error
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A place to build a file or folder, which is moved to `path` if the block succeeds."""
+    with scratch_beside(path) as folder:
+        yield folder / path.name
+        (folder / path.name).replace(path)

@@ -10,6 +10,7 @@ from torchtopics.errors import InputError
 from .columns import unique_names
 from .corpus import Corpus
 from .countfiles import read_npz, read_pairs, read_triples
+from .entries import Entries
 from .files import plain_name, read_lines
 from .matrices import as_counts
 from .options import ReadOptions
@@ -17,24 +18,28 @@ from .options import ReadOptions
 KINDS = ("ldac", "svmlight", "uci", "mm", "npz", "10x")
 
 
-def read_matrix(path: Path, kind: str, options: ReadOptions, n_words: int | None) -> Corpus:
-    """`n_words` is a model's width, which a file that does not declare its own is given."""
+def read_matrix(path: Path, kind: str, options: ReadOptions, n_words: int | None, scratch: Path | None) -> Corpus:
+    """`n_words` is a model's width, which a file that does not declare its own is given.
+
+    With a `scratch` folder, the counts are mapped from files there, and never held in memory.
+    """
     if kind == "10x":
-        return _read_10x(path if path.is_dir() else path.parent, options.encoding)
+        return _read_10x(path if path.is_dir() else path.parent, options.encoding, scratch)
     source = Path(options.vocabulary) if options.vocabulary else _vocabulary_beside(path)
     words = None if source is None else [line.strip() for line in _read_list(source, options.encoding)]
     table = None
     if kind == "npz":
         matrix, inside = read_npz(path)
+        counts = _checked(path, matrix)
         if inside is not None and not options.vocabulary:
             source, words = path, inside
     elif kind in ("uci", "mm"):
-        matrix = read_triples(path, kind, options.encoding)
+        counts = read_triples(path, kind, options.encoding, Entries(scratch))
     else:
-        matrix, labels = read_pairs(path, kind, options.encoding, n_words if words is None else len(words))
+        width = n_words if words is None else len(words)
+        counts, labels = read_pairs(path, kind, options.encoding, width, Entries(scratch))
         if kind == "svmlight":
             table = pd.DataFrame({"id": range(len(labels)), "label": labels})
-    counts = _checked(path, matrix)
     if words is None:
         note = "No vocabulary lies beside the counts, so words are shown by number; --vocabulary names a file."
         return Corpus(counts, notes=[note], _table=table)
@@ -42,16 +47,16 @@ def read_matrix(path: Path, kind: str, options: ReadOptions, n_words: int | None
     return Corpus(counts, unique_names(words), notes=[f"The vocabulary is from {source}."], _table=table)
 
 
-def is_10x(folder: Path) -> bool:
-    return all(_existing(folder, *names) for names in (["matrix.mtx"], ["features.tsv", "genes.tsv"], ["barcodes.tsv"]))
+def files_of_10x(folder: Path) -> list[Path]:
+    """The matrix, the genes and the cells, or nothing if one is missing."""
+    choices = (["matrix.mtx"], ["features.tsv", "genes.tsv"], ["barcodes.tsv"])
+    paths = [path for names in choices if (path := _existing(folder, *names))]
+    return paths if len(paths) == len(choices) else []
 
 
-def _read_10x(folder: Path, encoding: str) -> Corpus:
-    paths = [_existing(folder, *names) for names in (["matrix.mtx"], ["features.tsv", "genes.tsv"], ["barcodes.tsv"])]
-    matrix, features, barcodes = paths
-    if matrix is None or features is None or barcodes is None:
-        raise InputError(f"{folder} is not a 10x folder, which holds matrix.mtx, features.tsv and barcodes.tsv.")
-    counts = _checked(matrix, read_triples(matrix, "mm", encoding).T)
+def _read_10x(folder: Path, encoding: str, scratch: Path | None) -> Corpus:
+    matrix, features, barcodes = files_of_10x(folder)
+    counts = read_triples(matrix, "mm", encoding, Entries(scratch, transpose=True))
     genes = [line.split("\t")[:2][-1] for line in _read_list(features, encoding)]
     cells = _read_list(barcodes, encoding)
     _check_length(features, genes, counts.shape[1], f"genes of {matrix}")
@@ -87,8 +92,6 @@ def _check_length(path: Path | None, names: list[str], expected: int, what: str)
 
 
 def _checked(path: Path, matrix: Any) -> Any:
-    if matrix.shape[:1] == (0,):
-        raise InputError(f"{path} has no documents.")
     try:
         return as_counts(matrix)
     except InputError as error:

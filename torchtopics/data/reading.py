@@ -24,7 +24,7 @@ from .columns import (
     unique_names,
 )
 from .corpus import Corpus
-from .files import read_lines, suffix
+from .files import read_lines, scratch_beside, suffix
 from .inputs import Documents, as_corpus
 from .options import ReadOptions, TextOptions, split_options
 from .passages import cut_passages
@@ -58,14 +58,15 @@ def read(path: Path, options: dict[str, Any]) -> Corpus:
 
 
 def prepare(path: str | PathLike[str], out: str | PathLike[str], **options: Any) -> Corpus:
-    """Count a file into a new store at `out`, and open it. Texts pass through in batches, in bounded memory."""
+    """Count a file into a new store at `out`, and open it. The file passes through in batches, in bounded memory."""
     read_options, text_options = split_options(options)
     store.check_free(Path(out))
-    found = _open(Path(path), read_options)
-    if isinstance(found, Corpus):
-        store.save(_noting_unused(found, text_options), Path(out))
-    else:
-        store.count_into(found, text_options, Path(out))
+    with scratch_beside(Path(out).resolve()) as scratch:
+        found = _open(Path(path), read_options, scratch=scratch)
+        if isinstance(found, Corpus):
+            store.save(_noting_unused(found, text_options), Path(out))
+        else:
+            store.count_into(found, text_options, Path(out))
     return store.load(Path(out))
 
 
@@ -86,13 +87,17 @@ def load(
 
 
 def _open(
-    path: Path, options: ReadOptions, usual_text: str | None = None, n_words: int | None = None
+    path: Path,
+    options: ReadOptions,
+    usual_text: str | None = None,
+    n_words: int | None = None,
+    scratch: Path | None = None,
 ) -> Corpus | Iterator[Documents]:
     kind = _format(path, options)
     if kind == "store":
         return _uncut(store.load(path), options)
     if kind in matrixfiles.KINDS:
-        return _uncut(matrixfiles.read_matrix(path, kind, options, n_words), options)
+        return _uncut(matrixfiles.read_matrix(path, kind, options, n_words, scratch), options)
     notes: list[str] = []
     batches = read_batches(path, kind, options, notes)
     if not (first := next(batches, None)):
@@ -149,12 +154,12 @@ def _format(path: Path, options: ReadOptions) -> str:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_dir():
-        return "store" if (path / store.MANIFEST).exists() else "10x" if matrixfiles.is_10x(path) else "folder"
+        return "store" if (path / store.MANIFEST).exists() else "10x" if matrixfiles.files_of_10x(path) else "folder"
     if options.format is not None:
         if options.format not in _SUFFIXES:
             raise InputError(f"There is no format {options.format!r}. The formats are {', '.join(_SUFFIXES)}.")
         return options.format
-    if path.name.startswith("matrix.mtx") and matrixfiles.is_10x(path.parent):
+    if path.name.startswith("matrix.mtx") and matrixfiles.files_of_10x(path.parent):
         return "10x"
     if suffix(path) in _UNREADABLE:
         raise InputError(f"{path}: {suffix(path)} files are not read. Unpack it, or export it as text, CSV or .npz.")
