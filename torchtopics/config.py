@@ -45,7 +45,7 @@ def read_config(path: Path, parser: argparse.ArgumentParser) -> dict[str, Any]:
             if value not in ("", "null", "~"):
                 settings[action.dest] = _parse(action, value)
         except (ValueError, TypeError, KeyError, AttributeError, argparse.ArgumentTypeError) as error:
-            remedy = f"Choose from {', '.join(action.choices)}." if action.choices else action.help
+            remedy = f"Choose from {', '.join(action.choices)}." if action.choices else action.help or ""
             raise InputError(f"{path} has {key}: {value!r}, which is not valid. {remedy}") from error
     return settings
 

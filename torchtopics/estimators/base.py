@@ -113,10 +113,9 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
 
     @property
     def topic_names(self) -> list[str]:
-        """By default each topic's number and top words. Set K different names, or a mapping from some numbers to theirs."""
+        """By default each topic's number and top words. Set K names, or a mapping from some numbers to theirs."""
         self._check_fitted()
-        if self._names is None:
-            self._names = self._default_names()
+        self._names: list[str] = self._names or self._default_names()
         return list(self._names)
 
     @topic_names.setter
@@ -219,7 +218,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     def _adopt(self, module: TopicModel, lexicon: Lexicon, weighting: str, history: list[Figures]) -> None:
         """Become fitted."""
         self.module_, self.lexicon_, self.weighting_, self._history = module, lexicon, weighting, history
-        self._names: list[str] | None = None
+        self._names = []
         self.n_features_in_ = lexicon.n_words
         self.vocabulary_ = lexicon.vocabulary or _numbered(lexicon.n_words)
         self.components_ = module.topics.mean().numpy(force=True)

@@ -27,7 +27,7 @@ class Counts:
         if scipy.sparse.issparse(matrix):
             matrix = matrix.tocsr()
             parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
-            offsets, columns, values = (torch.from_numpy(np.require(part, kind, "CW")) for part, kind in parts)
+            offsets, columns, values = (torch.from_numpy(np.require(part, kind, ["C", "W"])) for part, kind in parts)
             return cls(offsets, columns, values, matrix.shape[1])
         cells = torch.as_tensor(matrix).to_sparse_coo().coalesce()
         rows, columns = cells.indices()
