@@ -62,7 +62,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         """
         corpus = self._training_corpus(X)
         with kernel_threads(), ExitStack() as stack:
-            trainer = self._trainer(corpus)
+            trainer = self._trainer(corpus, y)
             documents, module = trainer.documents, trainer.module
             if checkpoint is not None and checkpoint.exists():
                 storage.read_checkpoint(checkpoint, trainer)
@@ -78,6 +78,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
             trainer.run([*watchers, *callbacks])
             module.reorder(module.topic_order())
             self._adopt(module, Lexicon.of(corpus), documents.weighting, trainer.history)
+            self.fingerprint_, self.validation_rows_ = corpus.fingerprint(), documents.held_out
             if self.log_dir is not None:
                 log.finish(trainer, self._settings(), *self._projected(corpus))
         return self
@@ -152,6 +153,9 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
             "topic_names": self.topic_names,
             "history": self._history,
             "lexicon": self.lexicon_.to_json(),
+            "fingerprint": self.fingerprint_,
+            "validation_rows": self.validation_rows_.tolist(),
+            "extra": self._extra_state(),
         }
         storage.write_model(Path(folder), description, tensors)
 
@@ -195,8 +199,8 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
                 module.fixed.add(name)
         return module
 
-    def _trainer(self, corpus: Corpus) -> Trainer:
-        """A trainer at its first step."""
+    def _trainer(self, corpus: Corpus, y: Any = None) -> Trainer:
+        """A trainer at its first step. `y` is `fit`'s, for the models that take labels."""
         seed, effort = checks.seed_of(self.random_state), checks.positive_number("effort", self.effort)
         module = self._new_module(corpus.counts.shape[1]).to(checks.device_of(self.device))
         documents = Documents(corpus.counts, self.weighting or corpus.default_weighting, self._held_out(corpus, seed))
@@ -226,6 +230,13 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         self.topic_word_prior_ = module.topics.prior.numpy(force=True).copy()
         for name in module.per_topic:
             setattr(self, f"{name}_", module.get_buffer(name).numpy(force=True).copy())
+
+    def _extra_state(self) -> dict[str, Any]:
+        """JSON values that a subclass saves beside the model. Add to those of `super()`."""
+        return {}
+
+    def _restore_extra(self, state: dict[str, Any]) -> None:
+        """Take back `_extra_state` on loading, before `_new_module` is called."""
 
     def _default_names(self) -> list[str]:
         return ["_".join([str(k), *words]) for k, words in enumerate(self.top_words(3))]

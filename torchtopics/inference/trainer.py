@@ -11,6 +11,7 @@ from torchtopics.errors import InputError
 from torchtopics.inference.batches import Minibatches
 from torchtopics.inference.documents import Documents
 from torchtopics.inference.elbo import elbo_terms, per_token, seeded
+from torchtopics.inference.revival import revive
 from torchtopics.inference.schedule import Schedule
 from torchtopics.models.base import Move, TopicModel
 from torchtopics.ops import Counts
@@ -66,6 +67,7 @@ class Trainer:
         topic_counts = module.move_topics(
             batch, Move(schedule.step_size(step), schedule.n_batches, schedule.shrink, seed)
         )
+        revive(module, self.documents, schedule, step, seed)
         if schedule.updates_priors(step):
             module.update_priors(module.prior_statistics(batch, topic_counts))
         if schedule.is_averaged(step):

@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="RUN", help="The run's folder. By default, a new one under runs/.")
     parser.add_argument("--resume", action="store_true", help="Go on with the run in --out.")
     model = options.add_model_options(parser)
-    model.add_argument("--topics", type=int, default=20, metavar="K", help="The number of topics. Default: 20.")
+    model.add_argument("--topics", type=int, metavar="K", help="The number of topics. Default: 20.")
+    model.add_argument("--label-column", metavar="NAME", help="The column of classes, for --model naive-bayes.")
     model.add_argument(
         "--validation-docs", type=int, metavar="N", help="Documents to hold out. Default: a twentieth, at most 256."
     )
@@ -45,16 +46,24 @@ def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) ->
 def run(arguments: argparse.Namespace) -> int:
     from torchtopics import storage
     from torchtopics.cli.progress import Interrupted, watch
+    from torchtopics.data.columns import require_column
     from torchtopics.estimators.checks import device_of
 
     device = device_of(arguments.device)
-    model = options.new_estimator(arguments, n_topics=arguments.topics, validation_docs=arguments.validation_docs)
+    model = options.new_estimator(arguments, validation_docs=arguments.validation_docs)
+    if arguments.model == "naive-bayes":
+        if arguments.topics is not None or arguments.label_column is None:
+            raise InputError("--model naive-bayes has a topic for each class. Give --label-column, and no --topics.")
+    else:
+        model.n_topics = arguments.topics = 20 if arguments.topics is None else arguments.topics
     if arguments.out and not arguments.resume and Path(arguments.out).is_dir() and any(Path(arguments.out).iterdir()):
         raise InputError(f"{arguments.out} is not empty. Choose another --out, or add --resume to go on with that run.")
     if arguments.data is None:
         _use_demo(arguments)
     arguments.data = str(Path(arguments.data).absolute())
     corpus = options.read_corpus(arguments)
+    name = arguments.label_column and require_column(list(corpus.columns), arguments.label_column, "--label-column")
+    labels = corpus.columns[name] if name else None
     folder = Path(arguments.out) if arguments.out else _new_folder(arguments)
     folder.mkdir(parents=True, exist_ok=True)
     write_config(folder / RESOLVED, arguments)
@@ -63,7 +72,9 @@ def run(arguments: argparse.Namespace) -> int:
     began = time.perf_counter()
     try:
         with watch(folder / storage.CHECKPOINT) as callback:
-            model.set_params(log_dir=folder).fit(corpus, callbacks=[callback], checkpoint=folder / storage.CHECKPOINT)
+            model.set_params(log_dir=folder).fit(
+                corpus, labels, callbacks=[callback], checkpoint=folder / storage.CHECKPOINT
+            )
     except Interrupted:
         command = "python train.py" if Path(sys.argv[0]).name == "train.py" else "torchtopics train"
         say("Stopped at a checkpoint. To go on:", f"  {command} --resume --out {shlex.quote(str(folder))}")
