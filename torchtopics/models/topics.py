@@ -1,5 +1,7 @@
 """The topics that every model shares: a table of word-topic pseudo-counts."""
 
+from typing import Any
+
 import pyro
 import pyro.distributions as dist
 import torch
@@ -16,11 +18,14 @@ class Topics(nn.Module):
         table: (V, W) the word prior plus the expected counts. Columns past K are zero.
         totals: (K,) the table's column sums.
         prior: (V,) eta.
+        extra_prior: (V, S) an addition to eta for the first S topics, which keep their places. Assign a tensor on the
+            table's device to change S, which is 0 at first.
     """
 
     table: Tensor
     totals: Tensor
     prior: Tensor
+    extra_prior: Tensor
 
     def __init__(self, n_topics: int, n_words: int) -> None:
         super().__init__()
@@ -28,11 +33,23 @@ class Topics(nn.Module):
         self.register_buffer("table", torch.zeros(n_words, aligned_width(n_topics), dtype=torch.float32))
         self.register_buffer("totals", torch.ones(n_topics, dtype=torch.float32))
         self.register_buffer("prior", torch.ones(n_words, dtype=torch.float32))
+        self.register_buffer("extra_prior", torch.zeros(n_words, 0, dtype=torch.float32))
+
+    @property
+    def n_seeded(self) -> int:
+        """S."""
+        return self.extra_prior.shape[1]
 
     @property
     def pseudo_counts(self) -> Tensor:
         """(V, K) the table without its padding."""
         return self.table[:, : self.n_topics]
+
+    def full_prior(self) -> Tensor:
+        """(V, K) each topic's word prior. It may be a view, so do not write to it."""
+        if not self.n_seeded:
+            return self.prior[:, None].expand(-1, self.n_topics)
+        return self.prior[:, None] + self._padded(self.extra_prior)
 
     def mean(self) -> Tensor:
         """(K, V) phi at its posterior mean."""
@@ -40,12 +57,14 @@ class Topics(nn.Module):
 
     def shares(self) -> Tensor:
         """(K,) each topic's share of the training tokens."""
-        tokens = (self.totals - self.prior.sum()).clamp_min(1e-6)
+        tokens = (self.totals - self.prior.sum() - self._padded(self.extra_prior.sum(0))).clamp_min(1e-6)
         return tokens / tokens.sum()
 
     def order(self) -> Tensor:
-        """(K,) the topics by falling share."""
-        return self.shares().argsort(descending=True, stable=True)
+        """(K,) the first S topics as they stand, and then the others by falling share."""
+        keys = self.shares()
+        keys[: self.n_seeded] = torch.inf
+        return keys.argsort(descending=True, stable=True)
 
     def top_words(self, n: int) -> Tensor:
         """(K, n) the columns of each topic's most probable words."""
@@ -53,7 +72,7 @@ class Topics(nn.Module):
 
     def model(self) -> Tensor:
         """phi_k ~ Dirichlet(eta), (K, V)."""
-        prior = dist.Dirichlet(self.prior.expand(self.n_topics, -1), validate_args=False)
+        prior = dist.Dirichlet(self.full_prior().T, validate_args=False)
         return pyro.sample("topics", prior.to_event(1))
 
     def guide(self) -> Tensor:
@@ -71,6 +90,28 @@ class Topics(nn.Module):
         A word's count is shared among the topics in proportion to `theta` (rows, K) times its row of the table.
         """
         self.totals.copy_(backend_for(self.table).update(batch.transposed, theta, self.table, self.prior, step, weight))
+        if self.n_seeded:
+            self.table[:, : self.n_seeded].add_(self.extra_prior, alpha=step)
+            self.totals[: self.n_seeded].add_(self.extra_prior.sum(0), alpha=step)
+
+    def blend(self, expected: Tensor, step: float, weight: float) -> None:
+        """The move of `update`, toward expected counts (V, K) that the caller has worked out."""
+        self.assign(self.pseudo_counts.lerp(self.full_prior().add(expected, alpha=weight), step))
 
     def reorder(self, order: Tensor) -> None:
+        """Make topic `order[k]` topic k. S grows if a topic with an extra prior moves past it."""
         self.assign(self.pseudo_counts.index_select(1, order))
+        if self.n_seeded:
+            last = int((order < self.n_seeded).nonzero().max())
+            self.extra_prior = self._padded(self.extra_prior).index_select(1, order[: last + 1])
+
+    def _padded(self, seeded: Tensor) -> Tensor:
+        """(..., S) to (..., K), with zeros."""
+        return nn.functional.pad(seeded, (0, self.n_topics - self.n_seeded))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        """Take S from the state."""
+        saved = state_dict.setdefault(f"{prefix}extra_prior", self.extra_prior)
+        if saved.ndim == 2 and self.n_seeded != saved.shape[1] <= self.n_topics:
+            self.extra_prior = self.extra_prior.new_zeros(self.n_words, saved.shape[1])
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
