@@ -48,7 +48,7 @@ def zipf_texts(function_words, n_docs=120):
         ("हिन्दी किताब", ["किताब", "हिन्दी"]),
         ("From: a@b.org (Ann)\nSubject: Re: rockets\nLines: 3\n\nBo Lee writes:\n> orbit", ["orbit", "rockets"]),
         ("Title: rockets\nAuthor: Ann\n\norbit", ["ann", "author", "orbit", "rockets", "title"]),
-        ("begin M9V=G9V<G;WT^AX>'AX", ["begin"]),
+        ("begin M9V=G9V<G;WT^AX>'AX MAX>'AX>'AX>'AX H7N9;SARS;MERS;EBOLA", ["begin", "ebola", "h7n9", "mers", "sars"]),
     ],
 )
 def test_word_rules(text, words):

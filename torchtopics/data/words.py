@@ -48,7 +48,7 @@ _CLITICS = re.compile(
     r"^(?:[cdjlmnst]|qu|jusqu|lorsqu|un|(?:de|a|ne|da|su)ll)'(?=[aeiouyhàâéèêîô])|(?:'(?:s|d|m|ll|re|ve))+$"
 )
 _NUMBER = re.compile(r"[\W\d_]*(?:(?<=\d)(?:st|nd|rd|th|am|pm|s))?")
-_SYMBOLS = frozenset("[]\\^<>$%=@;#*+`!?")
+_THREE_SYMBOLS = re.compile(r"(?:[^][\\^<>$%=@#*+`]*+.){3}").match
 _SIMPLE = re.compile(r"([A-Za-z0-9]++(?:-[A-Za-z0-9]++)*+)(?:'s|;)?").fullmatch
 _UNIT = regex.compile(r"&#?\w+;|\X")
 
@@ -158,7 +158,7 @@ class Pipeline:
     def _find(self, chunk: str) -> tuple[list[str], list[str]]:
         """The normalised surfaces of a chunk's words, and the words."""
         chunk = chunk.strip(EDGES)
-        if chunk.isupper() and chunk.isascii() and len(_SYMBOLS.intersection(chunk)) >= 3:  # uuencoded binary
+        if chunk.isupper() and chunk.isascii() and _THREE_SYMBOLS(chunk):  # uuencoded binary
             return [], []
         plain = normalize(chunk)
         if "<" in plain and "&" in chunk:
