@@ -1,0 +1,94 @@
+"""Top words, topic shares, the ELBO and the choice of K, as matplotlib figures."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from torchtopics.report.figures import ACCENT, MUTED, SECOND, new_figure, plain
+
+_SELECTION_PANELS = {
+    "perplexity": "Held-out perplexity (lower is better)",
+    "npmi": "NPMI coherence (higher is better)",
+    "diversity": "Diversity (higher is better)",
+    "seconds": "Seconds to fit",
+}
+_MAX_NAMED_TOPICS = 60
+_MAX_TICKS = 8
+
+
+def _bars(axes: Axes, labels: Sequence[str], shares: Sequence[float] | np.ndarray, limit: int) -> None:
+    axes.barh(range(len(labels)), shares, color=ACCENT, height=0.72)
+    axes.set_yticks(range(len(labels)), [plain(label, limit) for label in labels])
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
+    axes.xaxis.set_major_formatter(_percent())
+
+
+def _percent() -> FuncFormatter:
+    return FuncFormatter(lambda value, _: f"{100 * value:.6g}%")
+
+
+def plot_top_words(topics: Mapping[str, pd.Series]) -> Figure:
+    """A panel for each named topic, from a series of its words' probabilities, indexed by word."""
+    n_words = max(map(len, topics.values()))
+    figure, panels = new_figure(len(topics), panel_size=(3.2, 0.9 + 0.2 * n_words))
+    for axes, (name, words) in zip(panels, topics.items(), strict=True):
+        _bars(axes, list(words.index), words.to_numpy(), limit=18)
+        axes.set_title(plain(name, 26), fontsize="medium", loc="right")
+    figure.supxlabel("Share of the topic's tokens", fontsize="medium")
+    return figure
+
+
+def plot_shares(names: Sequence[str], shares: np.ndarray) -> Figure:
+    """Each topic's share (K,) of the tokens. Where there are too many to name, they go by their numbers."""
+    label = "Share of the training tokens"
+    if len(names) > _MAX_NAMED_TOPICS:
+        figure, (axes,) = new_figure()
+        axes.stairs(shares, np.arange(len(shares) + 1) - 0.5, fill=True, color=ACCENT)
+        axes.set(xlabel="Topic", ylabel=label, xlim=(-1, len(shares)))
+        axes.yaxis.set_major_formatter(_percent())
+        return figure
+    figure, (axes,) = new_figure(panel_size=(7.0, 0.9 + 0.22 * len(names)))
+    order = np.argsort(-shares, kind="stable")
+    _bars(axes, [names[k] for k in order], shares[order], limit=40)
+    axes.set_xlabel(label)
+    return figure
+
+
+def plot_elbo(history: pd.DataFrame) -> Figure:
+    """The ELBO per token by step, and the held-out perplexity if it was logged."""
+    figure, panels = new_figure(1 + ("perplexity/validation" in history), panel_size=(5.0, 3.4))
+    for part, color in (("train", ACCENT), ("validation", SECOND)):
+        for axes, name in zip(panels, (f"elbo/{part}", f"perplexity/{part}"), strict=False):
+            if name in history:
+                axes.plot(history[name].dropna(), color=color, label=part, marker="o", markevery=[-1], markersize=4)
+    for axes, label in zip(panels, ("ELBO per token", "Held-out perplexity"), strict=False):
+        axes.set(xlabel="Step", ylabel=label)
+    panels[0].legend(frameon=False)
+    return figure
+
+
+def plot_selection(table: pd.DataFrame, recommended: int) -> Figure:
+    """A panel for each score in `table`, which has a row for each `n_topics`, with the `recommended` one marked."""
+    table = (table if "n_topics" in table else table.reset_index()).sort_values("n_topics")
+    columns = [name for name in _SELECTION_PANELS if name in table]
+    figure, panels = new_figure(len(columns), columns=2, panel_size=(4.2, 2.8), sharex=True)
+    sizes = table["n_topics"]
+    for axes, name in zip(panels, columns, strict=True):
+        axes.axvline(recommended, color=MUTED, linestyle="--", linewidth=1)
+        axes.plot(sizes, table[name], color=ACCENT, marker="o", markersize=4)
+        axes.plot(sizes[sizes == recommended], table[name][sizes == recommended], "o", color=SECOND, markersize=8)
+        axes.set_title(_SELECTION_PANELS[name], fontsize="medium")
+    if sizes.max() >= 8 * sizes.min():
+        panels[0].set_xscale("log")
+        panels[0].minorticks_off()
+    ticks = sizes.unique()[:: -(-sizes.nunique() // _MAX_TICKS)]
+    panels[0].set_xticks(ticks, map(str, ticks))
+    figure.suptitle(f"Recommended: {recommended} topics")
+    figure.supxlabel("Number of topics", fontsize="medium")
+    return figure
