@@ -1,0 +1,113 @@
+"""Sample a run's posterior, and write and plot medians with 80 percent intervals."""
+
+import argparse
+import json
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torchtopics
+from torchtopics.cli import options
+from torchtopics.cli.runs import run_corpus
+from torchtopics.errors import InputError
+
+if TYPE_CHECKING:
+    from torchtopics.data import Corpus
+    from torchtopics.estimators.posterior import Posterior
+
+LEVEL = 0.8
+_LINES = 200_000  # of a table, beyond which it keeps the leading words or topics
+_TRUE_NAMES = {"doc_topics": "theta", "topics": "phi"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_run(parser)
+    parser.add_argument("data", nargs="?", metavar="DATA", help="By default, the data that the run was trained on.")
+    parser.add_argument(
+        "--truth", type=Path, metavar="FILE", help="An .npz of true values to mark: theta (documents x K), phi (K x V)."
+    )
+    parser.add_argument("--chains", type=int, default=4, metavar="N", help="Default: 4.")
+    parser.add_argument("--draws", type=int, metavar="N", help="Draws kept in each chain. Default: 250 or fewer.")
+    parser.add_argument("--thin", type=int, metavar="N", help="Sweeps between draws. By default, from the corpus.")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="One seed gives one result. Default: 0.")
+    options.add_device(parser)
+    options.add_read_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
+    from torchtopics.data.files import scratch_beside
+    from torchtopics.report.intervals import FOLDER, SUMMARY
+
+    model, folder = torchtopics.load(arguments.run, arguments.device), Path(arguments.run, FOLDER)
+    if not hasattr(model, "sample_posterior"):
+        raise InputError(f"{type(model).__name__} has no sampler. Train with --model lda or gamma-poisson.")
+    corpus = run_corpus(model, arguments)
+    truth = _read_truth(arguments.truth, corpus) if arguments.truth else {}
+    with scratch_beside(folder) as stage, tqdm(unit="draw", delay=1) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total = total
+            bar.update()
+            if done == total:
+                bar.close()
+
+        settings = {name: getattr(arguments, name) for name in ("chains", "draws", "thin")}
+        posterior = model.sample_posterior(corpus, random_state=arguments.seed, progress=progress, **settings)
+        lines = _write(posterior, truth, stage)
+        summary = {"level": LEVEL, "converged": posterior.converged, "verdict": posterior.verdict}
+        summary |= asdict(posterior.plan) | {"fingerprint": corpus.fingerprint()}
+        summary["priors"] = {name: values.T.tolist() for name, values in posterior.priors().items()}
+        (stage / SUMMARY).write_text(json.dumps(summary), encoding="utf-8")
+        folder.mkdir(exist_ok=True)
+        written = sorted(path.replace(folder / path.name) for path in stage.iterdir())
+    print(posterior.verdict if posterior.converged else "The chains have not converged.", *lines, sep="\n")
+    print(*(f"  {path}" for path in written), sep="\n")
+
+
+def _write(posterior: "Posterior", truth: dict[str, Any], folder: Path) -> list[str]:
+    """Write the tables and their plots. Returns what to tell the user about them."""
+    from torchtopics.data import write_table
+    from torchtopics.report.intervals import DOC_TOPICS, TOPIC_WORDS
+
+    n_docs, n_topics, n_words = len(posterior.ids), len(posterior.topic_names), len(posterior.vocabulary)
+    kept_topics, kept_words, lines = max(3, _LINES // n_docs), max(20, _LINES // n_topics), []
+    theta, phi = truth.get("doc_topics"), truth.get("topics")
+    tables = {
+        DOC_TOPICS: posterior.doc_topics_table(LEVEL, kept_topics if kept_topics < n_topics else None, theta),
+        TOPIC_WORDS: posterior.topic_words_table(LEVEL, kept_words, phi),
+    }
+    if kept_topics < n_topics:
+        lines.append(f"{DOC_TOPICS} holds each document's {kept_topics} leading topics.")
+    if kept_words < n_words:
+        lines.append(f"{TOPIC_WORDS} holds each topic's {kept_words:,} leading words.")
+    for name, table in tables.items():
+        write_table(folder / name, table)
+        if "true" in table:
+            known = table.dropna(subset="true")
+            covered = known["true"].between(known["low"], known["high"]).mean()
+            lines.append(f"The {LEVEL:.0%} intervals in {name} hold {covered:.1%} of the true values.")
+    write_table(folder / "diagnostics.csv", posterior.diagnostics)
+    posterior.plot_doc_topics(theta, level=LEVEL).savefig(folder / "doc_topics.png", dpi=110)
+    posterior.plot_topic_words(phi, level=LEVEL).savefig(folder / "topic_words.png", dpi=110)
+    return lines
+
+
+def _read_truth(path: Path, corpus: "Corpus") -> dict[str, Any]:
+    """Checked before the sampling, which may be long."""
+    import numpy as np
+
+    from torchtopics.estimators.posterior import true_values
+
+    remedy = f"{path} must be an .npz file with the array theta (documents x K), phi (K x V), or both."
+    try:
+        with np.load(path) as file:
+            arrays = {name: file[key] for name, key in _TRUE_NAMES.items() if key in file}
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(remedy) from error
+    if not arrays:
+        raise InputError(remedy)
+    sizes = dict(zip(_TRUE_NAMES, corpus.counts.shape, strict=True))
+    return {name: true_values(values, name, sizes[name], False) for name, values in arrays.items()}

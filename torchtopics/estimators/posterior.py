@@ -1,0 +1,233 @@
+"""What `sample_posterior` returns."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from torchtopics.data.columns import unique_names
+from torchtopics.errors import InputError
+from torchtopics.estimators import checks
+from torchtopics.inference.draws import Draws, diagnose
+from torchtopics.inference.sampler import Plan
+from torchtopics.report import intervals
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_R_HAT, MIN_ESS = 1.05, 100
+_WATCHED = 1500  # cells of each table that are diagnosed
+_EXPORTED_BYTES = 1 << 30
+_DIMENSIONS = {"doc_topics": ["document", "topic"], "topics": ["topic", "word"], "topic_word_prior": []}
+
+
+class Posterior:
+    """Draws of a corpus's topics and documents. Topic k is the model's topic k.
+
+    Attributes:
+        plan: The numbers of `chains`, `draws`, `warmup` draws, and sweeps between draws (`thin`).
+        diagnostics: `r_hat` and `ess` of each sampled prior, each topic's top words and evenly spaced documents.
+        converged: Whether every R-hat is at most 1.05, and every effective sample size at least 100.
+    """
+
+    def __init__(self, model: Any, ids: pd.Series, plan: Plan, draws: dict[str, Draws]) -> None:
+        self.plan, self.ids, self._draws = plan, ids, draws
+        self.vocabulary, self._model = model.vocabulary_, model
+        self._module, self._names = model.module_, model.topic_names
+        self._in_tokens = "doc_topic_rate" in model.module_.per_topic
+        self._summaries: dict[tuple[str, float], np.ndarray] = {}
+        self.diagnostics = pd.concat(map(self._diagnose, draws), ignore_index=True)
+        self._failed = (self.diagnostics["r_hat"] > MAX_R_HAT) | (self.diagnostics["ess"] < MIN_ESS)
+        self.converged = not self._failed.any()
+
+    @property
+    def topic_names(self) -> list[str]:
+        """The model's names, as they are now unless it has been fitted again."""
+        return self._model.topic_names if self._model.module_ is self._module else self._names
+
+    @property
+    def verdict(self) -> str:
+        """The diagnostics in a sentence or two."""
+        figures = (
+            f"R-hat is at most {self.diagnostics['r_hat'].max():.3f}, and the effective sample size at least "
+            f"{self.diagnostics['ess'].min():,.0f}"
+        )
+        if self.converged:
+            return f"The chains have converged: {figures}."
+        return (
+            f"The chains have not converged, so the intervals are rough: {figures}. {self._failed.sum():,} of "
+            f"{len(self._failed):,} quantities miss the limits of {MAX_R_HAT} and {MIN_ESS}. Sample longer, with thin "
+            f"above {self.plan.thin} or draws above {self.plan.draws}, or fit fewer topics."
+        )
+
+    def __repr__(self) -> str:
+        return f"Posterior of {len(self.ids):,} documents, {self.plan.chains} x {self.plan.draws} draws. {self.verdict}"
+
+    def doc_topics(self, quantiles: Any = (0.1, 0.5, 0.9)) -> np.ndarray:
+        """(quantiles, documents, K) LDA's proportions, or Gamma-Poisson's scores. One number gives (documents, K)."""
+        return self._quantiles("doc_topics", quantiles)
+
+    def topic_words(self, quantiles: Any = (0.1, 0.5, 0.9)) -> np.ndarray:
+        """(quantiles, K, V) the words' probabilities in each topic. One number gives (K, V)."""
+        return self._quantiles("topics", quantiles)
+
+    def priors(self, quantiles: Any = (0.1, 0.5, 0.9)) -> dict[str, np.ndarray]:
+        """The sampled priors, (quantiles, K) each. `topic_word_prior` is its mean over words, (quantiles,)."""
+        return {name: self._quantiles(name, quantiles) for name in self._draws if name not in ("doc_topics", "topics")}
+
+    def draw(self, index: int) -> dict[str, np.ndarray]:
+        """One joint draw of `doc_topics`, `topics` and the sampled priors, out of chains x draws."""
+        index = checks.whole_number("index", index, 0, self.plan.chains * self.plan.draws - 1)
+        return {name: draws.draw(index) for name, draws in self._draws.items()}
+
+    def doc_topics_table(self, level: float = 0.8, n_topics: int | None = None, truth: Any = None) -> pd.DataFrame:
+        """A line for each document and topic, or for its `n_topics` leading ones, with `low`, `median` and `high`.
+
+        `truth` (documents, true topics) adds the column `true`. Its topics are matched to the model's.
+        """
+        summary = self._summary("doc_topics", level, truth)
+        if n_topics is None:
+            rows, topics = np.indices(summary["median"].shape).reshape(2, -1)
+        else:
+            rows, topics = _leading(summary["median"], checks.whole_number("n_topics", n_topics, 1))
+        return self._doc_lines(summary, rows, topics)
+
+    def topic_words_table(self, level: float = 0.8, n_words: int | None = None, truth: Any = None) -> pd.DataFrame:
+        """A line for each topic and word, or for its `n_words` leading ones, by falling median.
+
+        `truth` (true topics, V) adds the column `true`. Its topics are matched to the model's.
+        """
+        summary = self._summary("topics", level, truth)
+        n_words = len(self.vocabulary) if n_words is None else checks.whole_number("n_words", n_words, 1)
+        topics, columns = _leading(summary["median"], n_words)
+        labels = self._topic_labels(topics) | {"word": np.array(self.vocabulary, object)[columns]}
+        return pd.DataFrame(labels | {name: values[topics, columns] for name, values in summary.items()})
+
+    def plot_doc_topics(
+        self, truth: Any = None, *, level: float = 0.8, topics: Sequence[int] | None = None
+    ) -> "Figure":
+        """The documents' medians and intervals in a panel for each of `topics`: by default the first 60."""
+        cells = np.meshgrid(np.arange(len(self.ids)), self._plotted(topics))
+        table = self._doc_lines(self._summary("doc_topics", level, truth), *map(np.ravel, cells))
+        unit = "score, in tokens" if self._in_tokens else "proportion of the document"
+        return intervals.plot_doc_topics(table, level, self.converged, unit)
+
+    def plot_topic_words(
+        self, truth: Any = None, *, level: float = 0.8, topics: Sequence[int] | None = None, n_words: int = 12
+    ) -> "Figure":
+        """The top words' medians and intervals in a panel for each of `topics`: by default the first 60."""
+        table = self.topic_words_table(level, n_words, truth)
+        return intervals.plot_topic_words(table[table["topic"].isin(self._plotted(topics))], level, self.converged)
+
+    def to_arviz(self, rows: Any = None, words: Sequence[str] | None = None) -> Any:
+        """The draws as ArviZ's data, for all documents and words or for some: those at `rows`, and `words`."""
+        try:
+            import arviz
+        except ImportError as error:
+            raise InputError('The export needs ArviZ. Run: pip install "torchtopics[arviz]"') from error
+        try:
+            rows = np.atleast_1d(np.arange(len(self.ids))[slice(None) if rows is None else rows])
+            known = {word: column for column, word in enumerate(self.vocabulary)}
+            columns = np.arange(len(self.vocabulary)) if words is None else np.array([known[w] for w in words], int)
+        except (IndexError, KeyError) as error:
+            raise InputError(f"rows must be row numbers, and words a list of the model's words: {error}") from error
+        topics = np.arange(len(self._names))
+        if 4 * self.plan.chains * self.plan.draws * len(topics) * (len(rows) + len(columns)) > _EXPORTED_BYTES:
+            raise InputError("These draws would take over 1 GiB. Export fewer of them, with rows= and words=.")
+        chosen = {
+            "doc_topics": rows[:, None] * len(topics) + topics,
+            "topics": topics[:, None] * len(self.vocabulary) + columns,
+            "topic_word_prior": np.array(0),
+        }
+        arrays = {name: draws.cells(chosen.get(name, topics)) for name, draws in self._draws.items()}
+        labels = {
+            "coords": {
+                "document": self.ids.to_numpy()[rows],
+                "topic": self.topic_names,
+                "word": [self.vocabulary[column] for column in columns],
+            },
+            "dims": {name: _DIMENSIONS.get(name, ["topic"]) for name in arrays},
+        }
+        return arviz.from_dict(arrays if arviz.__version__.startswith("0.") else {"posterior": arrays}, **labels)
+
+    def _quantiles(self, name: str, quantiles: Any) -> np.ndarray:
+        levels = np.asarray(quantiles)
+        if levels.dtype.kind not in "iuf" or levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+            raise InputError(f"quantiles must be numbers from 0 to 1, such as (0.1, 0.5, 0.9), not {quantiles!r}.")
+        return self._draws[name].quantiles(levels.ravel()).reshape(levels.shape + self._draws[name].shape)
+
+    def _summary(self, name: str, level: float, truth: Any) -> dict[str, np.ndarray]:
+        if not isinstance(level, Real) or not 0 < level < 1:
+            raise InputError(f"level must be a number between 0 and 1, such as 0.8, not {level!r}.")
+        if (name, level) not in self._summaries:
+            self._summaries[name, level] = self._quantiles(name, [(1 - level) / 2, 0.5, (1 + level) / 2])
+        summary = dict(zip(("low", "median", "high"), self._summaries[name, level], strict=True))
+        if truth is not None and name == "topics":
+            summary["true"] = _matched(true_values(truth, name, len(self.vocabulary), True), summary["median"])
+        elif truth is not None:
+            truth = true_values(truth, name, len(self.ids), not self._in_tokens)
+            summary["true"] = _matched(truth.T, summary["median"].T).T
+        return summary
+
+    def _topic_labels(self, topics: np.ndarray) -> dict[str, Any]:
+        return {"topic": topics, "name": np.array(self.topic_names, object)[topics]}
+
+    def _doc_lines(self, summary: dict[str, np.ndarray], rows: np.ndarray, topics: np.ndarray) -> pd.DataFrame:
+        columns = self._topic_labels(topics) | {name: values[rows, topics] for name, values in summary.items()}
+        id_column = unique_names([str(self.ids.name)], ["row", "true", *columns])[0]
+        return pd.DataFrame({"row": rows, id_column: self.ids.array.take(rows)} | columns)
+
+    def _plotted(self, topics: Sequence[int] | None) -> list[int]:
+        if topics is None:
+            return list(range(min(len(self._names), intervals.PLOTTED_TOPICS)))
+        if not np.size(topics):
+            raise InputError("topics must hold at least one topic's number.")
+        return sorted({checks.whole_number("A topic's number", k, 0, len(self._names) - 1) for k in np.ravel(topics)})
+
+    def _diagnose(self, name: str) -> pd.DataFrame:
+        draws, n_topics = self._draws[name], len(self._names)
+        each, places = max(1, _WATCHED // n_topics), np.arange(draws.size if len(draws.shape) < 2 else 0)
+        labels: dict[str, Any] = self._topic_labels(places) if draws.shape else {}
+        if name == "doc_topics":
+            spaced = np.unique(np.linspace(0, len(self.ids) - 1, each).round().astype(int))
+            rows, topics = map(np.ravel, np.meshgrid(spaced, np.arange(n_topics), indexing="ij"))
+            places, labels = rows * n_topics + topics, self._topic_labels(topics) | {"row": rows}
+        elif name == "topics":
+            topics, columns = _leading(self._model.components_, each)
+            places = topics * len(self.vocabulary) + columns
+            labels = self._topic_labels(topics) | {"word": [self.vocabulary[column] for column in columns]}
+        r_hat, ess = diagnose(draws.cells(places))
+        kinds = {"quantity": "string", "topic": "Int64", "name": "string", "row": "Int64", "word": "string"}
+        table = pd.DataFrame(dict.fromkeys(kinds) | labels | {"quantity": name, "r_hat": r_hat, "ess": ess})
+        return table.astype(kinds)
+
+
+def true_values(truth: Any, name: str, size: int, proportions: bool) -> np.ndarray:
+    """A user's true `topics` (any, `size`) or `doc_topics` (`size`, any), with rows that sum to 1 if `proportions`."""
+    shape = f"topics x {size:,} words" if name == "topics" else f"{size:,} documents x topics"
+    remedy = f"The true values must be a matrix of {shape}, with numbers of 0 or more."
+    try:
+        values = np.asarray(truth, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(remedy) from error
+    if values.ndim != 2 or values.shape[name == "topics"] != size or not (np.isfinite(values) & (values >= 0)).all():
+        raise InputError(f"{remedy} These have the shape {values.shape}.")
+    return values / values.sum(1, keepdims=True).clip(1e-300) if proportions else values
+
+
+def _matched(truth: np.ndarray, medians: np.ndarray) -> np.ndarray:
+    """The rows of `truth` in the order of those of `medians`, with NaN for a topic that has no match."""
+    ours, theirs = linear_sum_assignment(cdist(np.sqrt(medians), np.sqrt(truth), "sqeuclidean"))
+    matched = np.full(medians.shape, np.nan)
+    matched[ours] = truth[theirs]
+    return matched
+
+
+def _leading(values: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of each row's `n` greatest values, in falling order."""
+    columns = np.argsort(-values, 1, kind="stable")[:, :n]
+    return np.arange(len(values)).repeat(columns.shape[1]), columns.ravel()

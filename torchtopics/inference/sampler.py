@@ -1,0 +1,171 @@
+"""Blocked Gibbs sampling for LDA and Gamma-Poisson, started from a variational fit."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from torchtopics.inference import hyperpriors
+from torchtopics.inference.elbo import seeded
+from torchtopics.models.admixture import Admixture
+from torchtopics.ops import Counts, gibbs, gibbs_cpu
+from torchtopics.ops.cpu import aligned_width
+
+Draw = dict[str, np.ndarray]
+"""One draw of every chain: doc_topics (C, D, K), topics (C, K, V), and each prior that is sampled."""
+
+_START_WEIGHT = 0.1  # of the fit's counts, so that the chains start with ten times its variance
+_SWEEPS_PER_PRIOR_STEP = 6
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each chain discards `warmup` draws and keeps `draws`, with `thin` sweeps from one to the next."""
+
+    chains: int
+    draws: int
+    warmup: int
+    thin: int
+
+    @classmethod
+    def default(cls, counts: Counts, n_topics: int, chains: int, draws: int | None, thin: int | None) -> "Plan":
+        """Fill in what is left out from the corpus alone: a small one gets more sweeps and more draws."""
+        rows = sum(counts.shape)
+        work = (float(counts.lengths.sum()) + 16 * rows) * aligned_width(n_topics)
+        sweeps = min(max(2e9 / work, 2e6 / math.sqrt(work), 400), 8000)
+        usual = int(min(max(1e8 / (rows * n_topics), 25), 250))
+        draws = draws or usual
+        return cls(chains, draws, max(draws, usual) // 2, thin or max(1, round(sweeps / usual)))
+
+
+class Sampler:
+    """Several chains on the model's device. Their randomness comes from the seed alone."""
+
+    def __init__(self, module: Admixture, counts: Counts, n_chains: int, seed: int) -> None:
+        self.module, self.counts, self.rng = module, counts.to(module.device), np.random.default_rng(seed)
+        self.backend = gibbs_cpu if module.device.type == "cpu" else gibbs
+        self.lengths = counts.lengths.numpy(force=True).astype(float)
+        self.priors = {
+            name: np.tile(module.get_buffer(name).numpy(force=True).astype(float), (n_chains, 1))
+            for name in module.per_topic
+        }
+        self.priors["topic_word_prior"] = np.full(n_chains, float(module.topics.prior.mean()))
+        self.sampled = [name for name in self.priors if name not in module.fixed]
+        self.word_shape = module.topics.prior / module.topics.prior.mean()
+        self.chains = self._start(n_chains)
+        self._push_priors()
+        self.pivot = module.topics.mean().sqrt()
+        self.barred = self._distinct_labels()
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each quantity in one chain's draw."""
+        (n_docs, n_words), k = self.counts.shape, self.chains.n_topics
+        priors = {name: self.priors[name].shape[1:] for name in self.sampled}
+        return {"doc_topics": (n_docs, k), "topics": (k, n_words), **priors}
+
+    def run(self, plan: Plan) -> Iterator[Draw]:
+        """Yield an empty draw for each of the warm-up, and then the draws, with their topics in the model's order."""
+        summed = torch.zeros_like(self.pivot)
+        for step in range(plan.warmup):
+            self.advance(plan.thin)
+            if 2 * step + 1 >= plan.warmup:
+                summed += self._aligned_topics()[0].sum(0)
+            yield {}
+        if plan.warmup:  # the posterior's own mean tells similar topics apart better than the fit does
+            self.pivot = (summed / summed.sum(1, keepdim=True)).sqrt()
+        for _ in range(plan.draws):
+            self.advance(plan.thin)
+            yield self.draw()
+
+    def advance(self, n_sweeps: int) -> None:
+        """A step on the priors sums theta and phi out, so sweeps must follow it before anything is read."""
+        stride = _SWEEPS_PER_PRIOR_STEP if self.sampled else n_sweeps
+        with seeded(int(self.rng.integers(2**63)), self.module.device):
+            for done in range(0, n_sweeps, stride):
+                if self.sampled and self._split:
+                    self._step_priors()
+                self.backend.advance(self.counts, self.chains, min(stride, n_sweeps - done))
+                self._split = True
+
+    def draw(self) -> Draw:
+        topics, orders = self._aligned_topics()
+        k = self.chains.n_topics
+        theta = self.chains.theta[..., :k] * self.chains.gain[:, None, :k]
+        if "doc_topic_rate" not in self.priors:
+            theta /= theta.sum(2, keepdim=True)
+        draw = {
+            "doc_topics": np.take_along_axis(theta.numpy(force=True), orders[:, None], 2),
+            "topics": topics.numpy(force=True),
+        }
+        for name in self.sampled:
+            values = self.priors[name]
+            draw[name] = values if values.ndim == 1 else np.take_along_axis(values, orders, 1)
+        return draw
+
+    def _start(self, n_chains: int) -> gibbs.Chains:
+        topics, (n_docs, n_words) = self.module.topics, self.counts.shape
+        k, width = topics.n_topics, aligned_width(topics.n_topics)
+        sizes = [(n_chains, n_docs, width), (n_chains, n_words, width)] * 2 + [(n_chains, width)] * 2
+        chains = gibbs.Chains(k, *map(topics.table.new_zeros, [*sizes, (n_chains, n_words), (n_words, width)]))
+        whole_prior = topics.full_prior()
+        chains.seeded[:, :k] = (whole_prior - topics.prior[:, None]).clamp_min(0)
+        chains.word_counts[..., :k] = _START_WEIGHT * (topics.pseudo_counts - whole_prior).clamp_min(0)
+        topic_counts = self.module.concentration(self.counts) - self.module.doc_topic_prior
+        chains.doc_counts[..., :k] = _START_WEIGHT * topic_counts.clamp_min(0)
+        self._split = False  # until the first sweep, the counts are not whole
+        return chains
+
+    def _push_priors(self) -> None:
+        chains, k = self.chains, self.chains.n_topics
+        chains.doc_prior[:, :k] = torch.from_numpy(self.priors["doc_topic_prior"]).float()
+        rate = self.priors.get("doc_topic_rate")
+        chains.gain[:, :k] = 1 if rate is None else torch.from_numpy(1 / (rate + 1)).float()
+        means = torch.from_numpy(self.priors["topic_word_prior"]).to(self.word_shape)
+        torch.outer(means, self.word_shape, out=chains.word_prior)
+
+    def _step_priors(self) -> None:
+        chains, priors, rng, k = self.chains, self.priors, self.rng, self.chains.n_topics
+        (n_docs, n_words), tokens = self.counts.shape, chains.doc_counts.sum(1)[:, :k].numpy(force=True).astype(float)
+        if "doc_topic_prior" in self.sampled:
+            drawn = self._drawn(chains.doc_counts, chains.doc_prior[:, None, :k], chains.seeded.new_zeros(()))
+            if "doc_topic_rate" in priors:
+                priors["doc_topic_prior"] = hyperpriors.gamma_shape(rng, priors["doc_topic_rate"], drawn, n_docs)
+            else:
+                priors["doc_topic_prior"] = hyperpriors.dirichlet_prior(
+                    rng, priors["doc_topic_prior"], drawn, self.lengths
+                )
+        if "doc_topic_rate" in self.sampled:
+            priors["doc_topic_rate"] = hyperpriors.gamma_rate(rng, priors["doc_topic_prior"], tokens, n_docs)
+        if "topic_word_prior" in self.sampled:
+            drawn = self._drawn(chains.word_counts, chains.word_prior[..., None], chains.seeded[:, :k])
+            totals = n_words * priors["topic_word_prior"][:, None] + chains.seeded.sum(0)[:k].numpy(force=True)
+            priors["topic_word_prior"] = hyperpriors.word_prior_mean(rng, totals, drawn, tokens, n_words)
+        self._push_priors()
+
+    def _drawn(self, tally: Tensor, prior: Tensor, extra: Tensor) -> np.ndarray:
+        tally = tally[..., : self.chains.n_topics]
+        return self.backend.prior_tokens(tally, prior.expand_as(tally), extra.expand_as(tally[0])).numpy(force=True)
+
+    def _distinct_labels(self) -> np.ndarray:
+        """(K, K) the pairs of topics that a fixed prior or seed words tell apart, and which so may not trade places."""
+        marks = [self.module.get_buffer(name)[None] for name in self.module.per_topic if name in self.module.fixed]
+        seeds = self.chains.seeded[:, : self.chains.n_topics]
+        columns = torch.cat([*marks, seeds[:1], seeds[seeds.any(1)]]).numpy(force=True)
+        kinds = np.unique(columns, axis=1, return_inverse=True)[1].ravel()
+        return kinds[:, None] != kinds
+
+    def _aligned_topics(self) -> tuple[Tensor, np.ndarray]:
+        """The topics (C, K, V) in the orders (C, K) that bring them nearest the pivot's, in Hellinger distance.
+
+        Labels can switch within a chain too, so every draw is aligned afresh.
+        """
+        topics = self.chains.phi[..., : self.chains.n_topics].mT.contiguous()
+        topics /= topics.sum(2, keepdim=True)
+        affinities = np.where(self.barred, -np.inf, (self.pivot @ topics.sqrt().mT).numpy(force=True))
+        orders = np.stack([linear_sum_assignment(affinity, maximize=True)[1] for affinity in affinities])
+        return topics[torch.arange(len(orders))[:, None], torch.from_numpy(orders)], orders

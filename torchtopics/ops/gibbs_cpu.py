@@ -1,0 +1,222 @@
+"""`ops.gibbs` in numba. A thread takes a whole chain, so many sweeps run with no return to Python."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import types
+from torch import Tensor
+
+from torchtopics.ops.counts import Counts
+from torchtopics.ops.cpu_kernels import _mix
+from torchtopics.ops.gibbs import LEAST_LOG, Chains
+from torchtopics.ops.simd import (
+    LANES,
+    _shuffle,
+    address,
+    counting_from,
+    exp,
+    floats,
+    if_less,
+    inlined,
+    intrinsic,
+    lane,
+    load,
+    log,
+    maximum,
+    offset,
+    prefetch,
+    scratch,
+    splat,
+    sqrt,
+    store,
+    to_float,
+)
+from torchtopics.ops.threads import claim, kernel, launch
+
+_AHEAD = 6  # non-zeros
+
+
+@intrinsic
+def _running_sum(_: Any, vector: Any) -> Any:
+    """Lane i becomes the sum of lanes 0 to i."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x = args[0]
+        for shift in (1, 2, 4, 8):
+            x = builder.fadd(x, _shuffle(builder, x.type(None), x, range(LANES - shift, 2 * LANES - shift)))
+        return x
+
+    return floats(floats), generate
+
+
+@intrinsic
+def _count_less(_: Any, x: Any, y: Any) -> Any:
+    """The number of lanes in which x < y."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(LANES))
+        return builder.ctpop(builder.zext(mask, ir.IntType(64)))
+
+    return types.int64(floats, floats), generate
+
+
+@inlined
+def _next(state: Any) -> Any:
+    """SplitMix64: the next state, and 64 random bits."""
+    x = state = state + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state, x ^ (x >> np.uint64(31))
+
+
+@inlined
+def _uniform(state: Any) -> Any:
+    state, bits = _next(state)
+    return state, np.float32(np.int64(bits >> np.uint64(40))) * np.float32(2.0**-24)
+
+
+@inlined
+def _uniforms(state: Any) -> Any:
+    """The next state, and sixteen numbers strictly between 0 and 1."""
+    state, bits = _next(state)
+    keys = _mix(counting_from(bits) * 0x9E3779B9 ^ (bits >> np.uint64(32)))
+    return state, (to_float(keys >> 9) + 0.5) * 2.0**-23
+
+
+@inlined
+def _normals(state: Any) -> Any:
+    """Box and Muller's transform, with the sine's series on half a turn."""
+    state, first = _uniforms(state)
+    state, second = _uniforms(state)
+    x = (second - 0.5) * np.pi
+    z = x * x
+    sine = x * (1 - z * (1 / 6 - z * (1 / 120 - z * (1 / 5040 - z * (1 / 362880 - z * (1 / 39916800))))))
+    return state, sqrt(-2 * log(first)) * sine
+
+
+@inlined
+def _gammas(state: Any, shape: Any) -> Any:
+    """Gamma(shape + 1) by Marsaglia and Tsang's rejection, times U^(1/shape). A lane of shape 0 gives 0."""
+    centre = shape + 2 / 3
+    spread, draws = 1 / sqrt(9 * centre), if_less(0, shape, -1, 0)
+    while _count_less(draws, splat(0)):
+        state, x = _normals(state)
+        state, u = _uniforms(state)
+        root = maximum(1 + spread * x, 1e-12)
+        cube, z = root * root * root, x * x
+        # The squeeze z^2 keeps large shapes right, where float32 loses the exact bound to cancellation.
+        squeezed = if_less(u, 1 - 0.0331 * z * z, centre * cube, -1)
+        accepted = if_less(log(u), 0.5 * z + centre * (1 - cube + log(cube)), centre * cube, squeezed)
+        draws = if_less(draws, 0, accepted, draws)
+    state, u = _uniforms(state)
+    return state, draws * exp(maximum(log(u) / shape, LEAST_LOG))
+
+
+@inlined
+def _draw_topics(state: Any, tally: Any, prior: Any, seeded: Any, used: Any, phi: Any, sums: Any) -> Any:
+    """Draw `phi` and its column `sums`, and empty the `tally`."""
+    width = phi.shape[1]
+    for k in range(0, width, LANES):
+        store(sums, k, splat(0))
+    for v in range(len(phi)):
+        for k in range(0, width, LANES):
+            at = v * width + k
+            shape = (load(address(tally), at) + load(address(seeded), at) + prior[v]) * load(used, k)
+            state, draws = _gammas(state, shape)
+            store(address(phi), at, draws)
+            store(address(tally), at, splat(0))
+            store(sums, k, load(sums, k) + draws)
+    return state
+
+
+@inlined
+def _split(
+    state: Any, count: int, weights: Any, row: Any, running: Any, width: int, n_topics: int, tallies: Any
+) -> Any:
+    """Give each of `count` tokens a topic in proportion to `weights` x `row`, and add it to both `tallies`."""
+    total = splat(0)
+    for k in range(0, width, LANES):
+        part = _running_sum(load(weights, k) * load(row, k))
+        store(running, k, total + part)
+        total = total + lane(part, LANES - 1)
+    for _ in range(count):
+        state, u = _uniform(state)
+        topic = 0
+        for k in range(0, width, LANES):
+            topic += _count_less(load(running, k), total * u)
+        topic = min(topic, n_topics - 1)
+        tallies[0][topic] += np.float32(1)
+        tallies[1][topic] += np.float32(1)
+    return state
+
+
+@kernel
+def _advance(queue: Any, seeds: Any, n_sweeps: int, n_topics: int, counts: Any, chains: Any) -> None:
+    offsets, columns, values = counts
+    doc_counts, word_counts, theta, phi, doc_prior, gain, word_prior, seeded = chains
+    width = theta.shape[2]
+    sums, weights, running, used = scratch(width), scratch(width), scratch(width), scratch(width)
+    for k in range(width):
+        used[k] = k < n_topics
+    c, last = claim(queue, 1, len(seeds))
+    while c < last:
+        state, table, word_tally = seeds[c], address(phi[c]), address(word_counts[c])
+        doc_tally, scores, priors, gains = address(doc_counts[c]), address(theta[c]), doc_prior[c], gain[c]
+        for _ in range(n_sweeps):
+            state = _draw_topics(state, word_counts[c], word_prior[c], seeded, used, phi[c], sums)
+            for d in range(len(offsets) - 1):
+                tally = offset(doc_tally, d * width)
+                for k in range(0, width, LANES):
+                    state, draws = _gammas(state, (load(tally, k) + load(address(priors), k)) * load(used, k))
+                    store(scores, d * width + k, draws)
+                    store(weights, k, draws * load(address(gains), k) / maximum(load(sums, k), 1e-20))
+                    store(tally, k, splat(0))
+                for i in range(offsets[d], offsets[d + 1]):
+                    at, count = columns[i] * width, int(values[i])
+                    row, tallies = offset(table, at), (tally, offset(word_tally, at))
+                    if width == LANES:  # a constant width lets the compiler drop the loops over it
+                        state = _split(state, count, weights, row, running, LANES, n_topics, tallies)
+                        continue
+                    for k in range(0, width, LANES):
+                        prefetch(table, columns[min(i + _AHEAD, len(columns) - 1)] * width + k)
+                    state = _split(state, count, weights, row, running, width, n_topics, tallies)
+        c, last = claim(queue, 1, len(seeds))
+
+
+@kernel
+def _prior_tokens(queue: Any, seeds: Any, tally: Any, prior: Any, extra: Any, drawn: Any) -> None:
+    c, last = claim(queue, 1, len(seeds))
+    while c < last:
+        state = seeds[c]
+        for row in range(tally.shape[1]):
+            for k in range(tally.shape[2]):
+                part, whole, n = prior[c, row, k], prior[c, row, k] + extra[row, k], 0
+                for i in range(int(tally[c, row, k])):
+                    state, u = _uniform(state)
+                    n += u * (whole + np.float32(i)) < part
+                drawn[c, k] += n
+        c, last = claim(queue, 1, len(seeds))
+
+
+def _seeds(n_chains: int) -> np.ndarray:
+    return torch.randint(2**63 - 1, (n_chains,), device="cpu").numpy().view(np.uint64)
+
+
+def advance(counts: Counts, chains: Chains, n_sweeps: int) -> None:
+    """See `gibbs.advance`. The kernel is seeded from torch's generator."""
+    n_topics, *tensors = vars(chains).values()
+    (n_chains, n_docs, width), n_words = chains.theta.shape, chains.phi.shape[1]
+    if counts.shape != (n_docs, n_words) or width % LANES or not all(tensor.is_contiguous() for tensor in tensors):
+        raise ValueError("the chains must be contiguous, of aligned width, and of the counts' shape")
+    arrays = counts.offsets.numpy(), counts.columns.numpy(), counts.values.numpy()
+    work = n_chains * n_sweeps * width * (len(counts.values) + n_docs + n_words)
+    launch(_advance, work, _seeds(n_chains), n_sweeps, n_topics, arrays, tuple(tensor.numpy() for tensor in tensors))
+
+
+def prior_tokens(tally: Tensor, prior: Tensor, extra: Tensor) -> Tensor:
+    """See `gibbs.prior_tokens`."""
+    drawn = np.zeros((len(tally), tally.shape[2]), np.int64)
+    launch(_prior_tokens, tally.numel(), _seeds(len(tally)), tally.numpy(), prior.numpy(), extra.numpy(), drawn)
+    return torch.from_numpy(drawn)

@@ -1,0 +1,137 @@
+"""Tables of medians and credible intervals: their files, and their plots. Reading them imports no matplotlib."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from torchtopics.data.writing import _FORMULA_STARTS
+from torchtopics.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+FOLDER = "intervals"
+TOPIC_WORDS, DOC_TOPICS, SUMMARY = "topic_words.csv", "doc_topics.csv", "summary.json"
+PLOTTED_TOPICS = 60
+_PLOTTED_DOCUMENTS = 100
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """What `torchtopics intervals` wrote. Both tables have `topic`, `name`, `low`, `median` and `high`.
+
+    Attributes:
+        topic_words: Also has `word`. Each topic's words come by falling median.
+        doc_topics: Also has `row` and the id, as text. On a large corpus it holds each document's leading topics.
+        summary: `level`, `converged`, `verdict` (a sentence), and the `fingerprint` of the corpus.
+    """
+
+    topic_words: pd.DataFrame
+    doc_topics: pd.DataFrame
+    summary: dict[str, Any]
+
+
+def read_intervals(run: str | os.PathLike[str]) -> Intervals | None:
+    """The intervals in a run's folder, or None if it has none."""
+    folder = Path(run, FOLDER)
+    if not (folder / SUMMARY).is_file():
+        return None
+    try:
+        return Intervals(
+            _read(folder / TOPIC_WORDS), _read(folder / DOC_TOPICS), json.loads((folder / SUMMARY).read_bytes())
+        )
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"{folder} is damaged ({error}). Run `torchtopics intervals` again, or remove it.") from error
+
+
+def _read(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig")
+    for name in table:
+        if name in ("topic", "row", "low", "median", "high", "true"):
+            table[name] = pd.to_numeric(table[name])
+        else:
+            escaped = table[name].str.startswith("'") & table[name].str[1:].str.lstrip(" ").str.startswith(
+                _FORMULA_STARTS
+            )
+            table[name] = table[name].mask(escaped, table[name].str[1:])
+    return table
+
+
+def plot_topic_words(table: pd.DataFrame, level: float = 0.8, converged: bool = True) -> "Figure":
+    """A panel for each topic of `Posterior.topic_words_table`, with a line for each word."""
+    from torchtopics.report.figures import plain
+
+    n_words = int(table.groupby("topic").size().max())
+    figure, panels = _panels(table, level, converged, (3.0, 0.8 + 0.17 * n_words))
+    for panel, rows in panels:
+        places = np.arange(len(rows))
+        _draw(panel, places, rows, upright=False)
+        panel.set_yticks(places, [plain(word, 20) for word in rows["word"]], fontsize=8)
+        panel.set_ylim(len(rows) - 0.5, -0.5)
+        panel.set_xlim(left=0)
+    figure.supxlabel("probability of the word in the topic", fontsize=10)
+    return _with_legend(figure, level)
+
+
+def plot_doc_topics(table: pd.DataFrame, level: float = 0.8, converged: bool = True, unit: str = "score") -> "Figure":
+    """A panel for each topic of `Posterior.doc_topics_table`, with its documents by falling median.
+
+    Of more than 100 documents, it shows that many at evenly spaced ranks.
+    """
+    from torchtopics.report.figures import plain
+
+    figure, panels = _panels(table, level, converged, (3.6, 2.4))
+    for panel, rows in panels:
+        places = np.unique(np.linspace(0, len(rows) - 1, _PLOTTED_DOCUMENTS).round().astype(int))
+        rows = rows.sort_values("median", ascending=False, kind="stable").iloc[places]
+        _draw(panel, places + 1, rows, upright=True)
+        panel.set_ylim(bottom=0)
+        if len(rows) <= 20:
+            panel.set_xticks(places + 1, [plain(name, 12) for name in rows.iloc[:, 1]], rotation=90, fontsize=8)
+    figure.supxlabel("documents, by falling median", fontsize=10)
+    figure.supylabel(unit, fontsize=10)
+    return _with_legend(figure, level)
+
+
+def _panels(
+    table: pd.DataFrame, level: float, converged: bool, size: tuple[float, float]
+) -> tuple["Figure", list[tuple["Axes", pd.DataFrame]]]:
+    from torchtopics.report.figures import new_figure, plain
+
+    topics = [rows for _, rows in table.groupby("topic")]
+    figure, axes = new_figure(len(topics), columns=5, panel_size=size if len(topics) > 1 else (6.4, 1 + size[1]))
+    for panel, rows in zip(axes, topics, strict=True):
+        panel.set_title(plain(rows["name"].iloc[0], 28), fontsize=10)
+        panel.tick_params(labelsize=8)
+    notes = [] if converged else ["The chains have not converged, so these intervals are rough."]
+    if "true" in table and len(known := table.dropna(subset="true")):
+        covered = known["true"].between(known["low"], known["high"]).mean()
+        notes.append(f"The {level:.0%} intervals hold {covered:.0%} of {len(known):,} true values.")
+    if notes:
+        figure.suptitle("\n".join(notes), fontsize=10)
+    return figure, list(zip(axes, topics, strict=True))
+
+
+def _draw(panel: "Axes", places: np.ndarray, rows: pd.DataFrame, upright: bool) -> None:
+    from torchtopics.report.figures import ACCENT, SECOND
+
+    width = 1.3 if len(rows) > 40 else 3
+    lines = panel.vlines if upright else panel.hlines
+    lines(places, rows["low"], rows["high"], color=ACCENT, alpha=0.4, linewidth=width, label="interval")
+    for column, marker, color, label in ("median", "o", ACCENT, "median"), ("true", "x", SECOND, "true value"):
+        if column in rows:
+            x, y = (places, rows[column]) if upright else (rows[column], places)
+            panel.plot(x, y, marker, color=color, markersize=width + (1.5 if column == "true" else 0.5), label=label)
+
+
+def _with_legend(figure: "Figure", level: float) -> "Figure":
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    labels[0] = f"{level:.0%} interval"
+    figure.legend(handles, labels, loc="outside upper right", ncols=3, frameon=False, fontsize=9)
+    return figure
