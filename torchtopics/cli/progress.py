@@ -1,40 +1,70 @@
-"""A training run in the terminal: its progress bar, and its answer to Ctrl-C."""
+"""A training run in the terminal: its progress bar, and its answer to Ctrl-C and SIGTERM."""
 
 import signal
+import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
-from torchtopics import storage
 from torchtopics.inference.trainer import Callback, Figures, Trainer
 
-
-class Interrupted(Exception):
-    """The user stopped the run, and its checkpoint is written."""
+_ECHO_SECONDS = 1.0  # launchers pass on a signal that the process also got directly
 
 
 @contextmanager
-def watch(checkpoint: Path) -> Iterator[Callback]:
-    """A trainer's callback. Ctrl-C takes effect between two steps, so that the checkpoint is of a whole one."""
-    signals: list[int] = []
+def progress_bar() -> Iterator[Callback]:
+    """A trainer's callback. In a log file, the bar is drawn less often."""
     bars: list[tqdm] = []
 
     def after_step(trainer: Trainer, figures: Figures) -> None:
         if not bars:  # the first step may compile kernels, which would spoil the time left
-            bars.append(
-                stack.enter_context(tqdm(total=trainer.schedule.n_steps, initial=trainer.step - 1, unit="step"))
-            )
+            pause = 0.1 if sys.stderr.isatty() else 10
+            bar = tqdm(total=trainer.schedule.n_steps, initial=trainer.step, unit="step", mininterval=pause)
+            bars.append(stack.enter_context(bar))
         if figures:
             speed = tqdm.format_sizeof(figures["speed/tokens_per_second"])
             bars[0].set_postfix_str(f"ELBO {figures['elbo/train']:.3f}, {speed} tokens/s", refresh=False)
-        bars[0].update()
-        if signals or trainer.step == trainer.schedule.n_steps:
-            storage.write_checkpoint(checkpoint, trainer)
-        if signals:
-            raise Interrupted
+        bars[0].update(trainer.step - bars[0].n)
 
     with ExitStack() as stack:
-        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda code, _: signals.append(code)))
         yield after_step
+
+
+class Signals:
+    """A trainer's callback that stops it between two steps after a signal, so that the checkpoint is of a whole one.
+
+    At a second Ctrl-C, and after `stop_deferring`, a signal raises `KeyboardInterrupt` at once.
+    """
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._deferring, self._first_time = True, 0.0
+
+    def __call__(self, trainer: Trainer, figures: Figures) -> None:
+        if self.received:
+            trainer.stop()
+
+    def stop_deferring(self) -> None:
+        self._deferring = False
+        if self.received:
+            raise KeyboardInterrupt
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                for code in (signal.SIGINT, signal.SIGTERM):
+                    stack.callback(signal.signal, code, signal.signal(code, self._handle))
+            yield
+
+    def _handle(self, code: int, frame: Any) -> None:
+        if self.received is None:
+            self.received, self._first_time = code, time.monotonic()
+            if not self._deferring:
+                raise KeyboardInterrupt
+        elif code == signal.SIGINT and time.monotonic() - self._first_time > _ECHO_SECONDS:
+            raise KeyboardInterrupt

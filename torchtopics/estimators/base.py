@@ -3,8 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -17,11 +16,15 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from torchtopics import storage
+from torchtopics.checkpoints import Checkpoint
 from torchtopics.data import Corpus, Lexicon, TextOptions, as_corpus
 from torchtopics.errors import DataWarning, InputError
 from torchtopics.estimators import checks
-from torchtopics.evaluation.completion import Validation, halve, log_likelihood
-from torchtopics.inference.documents import Documents, weighted_blocks
+from torchtopics.estimators.training import Training
+from torchtopics.evaluation.completion import halve, log_likelihood
+from torchtopics.inference.continuation import Continuation
+from torchtopics.inference.documents import Documents, row_blocks, weighted_blocks
+from torchtopics.inference.ranks import ALONE, Ranks
 from torchtopics.inference.schedule import Schedule
 from torchtopics.inference.start import start
 from torchtopics.inference.trainer import Callback, Figures, Trainer
@@ -30,6 +33,7 @@ from torchtopics.models.embedder import Embedder
 from torchtopics.ops import Counts, kernel_threads
 
 _BLOCK_FLOATS = 1 << 22  # of embeddings computed at a time
+UNSAVED = ("device", "log_dir", "tokenizer")  # the arguments that belong to one machine, or are code
 
 
 @dataclass(repr=False, eq=False)
@@ -37,6 +41,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     """The arguments and fitted attributes are described in docs/api.md."""
 
     module_class: ClassVar[type[TopicModel]]
+    _ranks = ALONE  # but while a trainer is being built for several
 
     n_topics: int = 20
     _: KW_ONLY
@@ -55,32 +60,51 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     max_words: int | None = None
     tokenizer: Callable[[str], Any] | None = None
 
-    def fit(self, X: Any, y: Any = None, *, callbacks: Sequence[Callback] = (), checkpoint: Path | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        callbacks: Sequence[Callback] = (),
+        checkpoint: Checkpoint | str | os.PathLike[str] | None = None,
+        ranks: Ranks = ALONE,
+    ) -> Self:
         """Fit to texts, lists of tokens, a count matrix (documents x V) or a `Corpus`.
 
-        Each of `callbacks` is called after every step. If the file `checkpoint` exists, training goes on from it.
+        Args:
+            callbacks: Each is called after every step.
+            checkpoint: A file that keeps the run's state. If it exists, training goes on from it.
+            ranks: The processes that fit together, from `torchtopics.inference.ranks.join`.
         """
         corpus = self._training_corpus(X)
-        with kernel_threads(), ExitStack() as stack:
-            trainer = self._trainer(corpus, y)
-            documents, module = trainer.documents, trainer.module
-            if checkpoint is not None and checkpoint.exists():
-                storage.read_checkpoint(checkpoint, trainer)
-            watchers: list[Callback] = []
-            if len(documents.held_out):
-                watchers.append(Validation(documents.read(documents.held_out), documents.weighting, module.device))
-            if self.log_dir is not None:
-                from torchtopics.report.tensorboard import TensorBoardLog
+        training = Training(self, corpus, lambda: self._identity(corpus, y), callbacks, checkpoint, ranks)
+        with training.run(lambda: self._trainer(corpus, y)) as trainer:
+            trainer.module.reorder(trainer.module.topic_order())
+            self._adopt(trainer.module, Lexicon.of(corpus), trainer.documents.weighting, trainer.history)
+            self.fingerprint_, self.validation_rows_ = corpus.fingerprint(), trainer.documents.held_out
+        return self
 
-                words = corpus.vocabulary or _numbered(module.topics.n_words)
-                log = stack.enter_context(closing(TensorBoardLog(self.log_dir, words, trainer.step)))
-                watchers.append(log)
-            trainer.run([*watchers, *callbacks])
-            module.reorder(module.topic_order())
-            self._adopt(module, Lexicon.of(corpus), documents.weighting, trainer.history)
-            self.fingerprint_, self.validation_rows_ = corpus.fingerprint(), documents.held_out
-            if self.log_dir is not None:
-                log.finish(trainer, self._settings(), *self._projected(corpus))
+    def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
+        """Add new documents to the model, or `fit` if there is none yet. The `options` are `fit`'s.
+
+        The topics keep their numbers and names, and the vocabulary stays. `unknown_tokens_` is the number of tokens
+        that fell outside it.
+        """
+        if not hasattr(self, "module_"):
+            self.fit(X, y, **options).unknown_tokens_ = 0
+            return self
+        corpus, names, history = self._corpus(X), self.topic_names, self._history
+        if unknown := corpus.unknown_tokens:
+            total = unknown + corpus.counts.data.sum(dtype=np.float64)
+            message = f"{unknown:,} of {total:,.0f} tokens ({unknown / total:.1%}) are outside the model's vocabulary."
+            warnings.warn(message, DataWarning, stacklevel=2)
+        training = Training(self, corpus, lambda: self._identity(corpus, y, continued=True), **options)
+        with training.run(lambda: self._continuation(corpus, y)) as trainer:
+            before = history[-1]["step"] if history else 0
+            later = [figures | {"step": before + figures["step"]} for figures in trainer.history]
+            self._adopt(trainer.module, self.lexicon_, self.weighting_, history + later)
+            self.fingerprint_, self.validation_rows_ = corpus.fingerprint(), trainer.documents.held_out
+            self._names, self.unknown_tokens_ = names, unknown
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
@@ -90,13 +114,13 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any, refine: bool = False) -> np.ndarray:
         """(documents, K) posterior means. `refine` goes on from the encoder's answer until each has converged."""
-        counts = self._corpus(X).counts
-        self._warn_of_empty(counts)
-        return self._embed(counts, refine)
+        parts = [embeddings for _, embeddings in self._embedded(X, refine)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def score(self, X: Any, y: Any = None, refine: bool = False) -> float:
         """The log likelihood per token of half of each document, given its other half. Higher is better."""
-        blocks, rng = self._blocks(self._corpus(X).counts), np.random.default_rng(0)
+        blocks = (block for piece in self._pieces(X) for block in self._blocks(piece.counts))
+        rng = np.random.default_rng(0)
         with kernel_threads():
             return log_likelihood(self.module_, (halve(block, self.weighting_, rng) for block in blocks), refine)
 
@@ -106,8 +130,9 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
 
     def top_words(self, n: int = 10) -> list[list[str]]:
         """Each topic's `n` most probable words. Columns of a matrix with no vocabulary go by their numbers."""
-        columns, words = self._module.topics.top_words(checks.whole_number("n", n, 1)).tolist(), self.vocabulary_
-        return [[words[v] for v in row] for row in columns]
+        with kernel_threads():
+            columns = self._module.topics.top_words(checks.whole_number("n", n, 1)).tolist()
+        return [[self.vocabulary_[v] for v in row] for row in columns]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array(self.topic_names, object)
@@ -116,7 +141,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     def topic_names(self) -> list[str]:
         """By default each topic's number and top words. Set K names, or a mapping from some numbers to theirs."""
         self._check_fitted()
-        self._names: list[str] = self._names or self._default_names()
+        self._names = self._names or self._default_names()
         return list(self._names)
 
     @topic_names.setter
@@ -157,7 +182,8 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
             "validation_rows": self.validation_rows_.tolist(),
             "extra": self._extra_state(),
         }
-        storage.write_model(Path(folder), description, tensors)
+        with kernel_threads():
+            storage.write_model(Path(folder), description, tensors)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -187,6 +213,23 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         self._check_fitted()
         return self.lexicon_.corpus(data)
 
+    def _pieces(self, data: Any) -> Iterator[Corpus]:
+        """`_corpus` in consecutive pieces. A `Corpus` is counted a piece at a time, since it may not fit in memory."""
+        self._check_fitted()
+        if isinstance(data, Corpus) and len(data):
+            for rows in row_blocks(data.counts, self._block_rows):
+                yield self._corpus(data if len(rows) == len(data) else data[rows.start : rows.stop])
+        else:
+            yield self._corpus(data)
+
+    def _embedded(self, data: Any, refine: bool = False) -> Iterator[tuple[Corpus, np.ndarray]]:
+        """Each of `_pieces` with its embeddings."""
+        empty = total = 0
+        for piece in self._pieces(data):
+            empty, total = empty + _count_empty(piece.counts), total + len(piece)
+            yield piece, self._embed(piece.counts, refine)
+        _warn_of_empty(empty, total)
+
     def _new_module(self, n_words: int) -> TopicModel:
         """An untrained model with the priors that the user fixed."""
         module = self.module_class(checks.whole_number("n_topics", self.n_topics, 1, checks.MAX_TOPICS), n_words)
@@ -201,15 +244,34 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
 
     def _trainer(self, corpus: Corpus, y: Any = None) -> Trainer:
         """A trainer at its first step. `y` is `fit`'s, for the models that take labels."""
-        seed, effort = checks.seed_of(self.random_state), checks.positive_number("effort", self.effort)
+        seed = checks.seed_of(self.random_state)
         module = self._new_module(corpus.counts.shape[1]).to(checks.device_of(self.device))
-        documents = Documents(corpus.counts, self.weighting or corpus.default_weighting, self._held_out(corpus, seed))
-        if not documents.n_tokens:
-            raise InputError("Every training document is empty. Check the data, or keep more words with min_df=1.")
-        topics = module.topics
-        schedule = Schedule.plan(len(documents), topics.n_words, documents.n_tokens, topics.n_topics, effort)
+        documents, schedule = self._plan(corpus, self.weighting or corpus.default_weighting, module, seed)
         start(module, documents, schedule, seed)
         return Trainer(module, documents, schedule, seed)
+
+    def _continuation(self, corpus: Corpus, y: Any = None) -> Trainer:
+        """`partial_fit`'s trainer, at its first step."""
+        seed = checks.seed_of(self.random_state)
+        return Continuation(self.module_, *self._plan(corpus, self.weighting_, self.module_, seed), seed)
+
+    def _plan(self, corpus: Corpus, weighting: str, module: TopicModel, seed: int) -> tuple[Documents, Schedule]:
+        effort, topics = checks.positive_number("effort", self.effort), module.topics
+        documents = Documents(corpus.counts, weighting, self._held_out(corpus, seed), self._ranks)
+        if not documents.n_tokens:
+            raise InputError("Every training document is empty. Check the data, or keep more words with min_df=1.")
+        return documents, Schedule.plan(len(documents), topics.n_words, documents.n_tokens, topics.n_topics, effort)
+
+    def _identity(self, corpus: Corpus, y: Any = None, continued: bool = False) -> dict[str, Any]:
+        """What makes a run the same run, as JSON values under the names that an error gives them."""
+        (n_documents, n_words), fingerprint = corpus.counts.shape, corpus.fingerprint()
+        return {
+            "the data": f"{n_documents:,} documents x {n_words:,} words with the fingerprint {fingerprint}",
+            "the labels' fingerprint": None if y is None else storage.json_digest(list(map(str, y)))[:32],
+            "the model": type(self).__name__,
+            "the initial model": storage.tensor_digest(self.module_.state_dict())[:32] if continued else None,
+            **self._settings(),
+        }
 
     def _held_out(self, corpus: Corpus, seed: int) -> np.ndarray:
         """The validation rows. By default there are some only when they would be logged."""
@@ -222,9 +284,9 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     def _adopt(self, module: TopicModel, lexicon: Lexicon, weighting: str, history: list[Figures]) -> None:
         """Become fitted."""
         self.module_, self.lexicon_, self.weighting_, self._history = module, lexicon, weighting, history
-        self._names = []
+        self._names: list[str] = []
         self.n_features_in_ = lexicon.n_words
-        self.vocabulary_ = lexicon.vocabulary or _numbered(lexicon.n_words)
+        self.vocabulary_ = lexicon.vocabulary or list(map(str, range(lexicon.n_words)))
         self.components_ = module.topics.mean().numpy(force=True)
         self.token_shares_ = module.topics.shares().numpy(force=True)
         self.topic_word_prior_ = module.topics.prior.numpy(force=True).copy()
@@ -242,12 +304,14 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         return ["_".join([str(k), *words]) for k, words in enumerate(self.top_words(3))]
 
     def _warn_of_empty(self, counts: scipy.sparse.csr_matrix) -> None:
-        if empty := np.count_nonzero(counts.indptr[1:] == counts.indptr[:-1]):
-            message = f"{empty:,} of {counts.shape[0]:,} documents have none of the model's words, and get its prior."
-            warnings.warn(message, DataWarning, stacklevel=4)
+        _warn_of_empty(_count_empty(counts), counts.shape[0])
+
+    @property
+    def _block_rows(self) -> int:
+        return _BLOCK_FLOATS // self.module_.topics.n_topics
 
     def _blocks(self, counts: scipy.sparse.csr_matrix) -> Iterator[scipy.sparse.csr_matrix]:
-        return weighted_blocks(counts, self.weighting_, _BLOCK_FLOATS // self.module_.topics.n_topics)
+        return weighted_blocks(counts, self.weighting_, self._block_rows)
 
     @torch.no_grad()
     def _embed(self, counts: scipy.sparse.csr_matrix, refine: bool = False) -> np.ndarray:
@@ -261,23 +325,28 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
 
     def _settings(self) -> dict[str, Any]:
         """The arguments that describe the model, not the machine, as plain JSON values."""
-        settings = {}
-        for name, value in self.get_params(deep=False).items():
-            if name in ("device", "log_dir", "tokenizer") or isinstance(
-                value, np.random.RandomState | np.random.Generator
-            ):
-                continue
-            value = sorted(value) if isinstance(value, set | frozenset) else value
-            settings[name] = value.tolist() if hasattr(value, "tolist") else value
-        return settings
-
-    def _projected(self, corpus: Corpus) -> tuple[np.ndarray, pd.DataFrame]:
-        """Embeddings and labels of evenly spaced documents, for the projector."""
-        from torchtopics.report.tensorboard import PROJECTOR_DOCUMENTS
-
-        shown = corpus[:: math.ceil(len(corpus) / PROJECTOR_DOCUMENTS)]
-        return self._embed(shown.counts), shown.columns.iloc[:, :8]
+        return {
+            name: _plain(value)
+            for name, value in self.get_params(deep=False).items()
+            if name not in UNSAVED and not isinstance(value, np.random.RandomState | np.random.Generator)
+        }
 
 
-def _numbered(n_words: int) -> list[str]:
-    return list(map(str, range(n_words)))
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Collection) and not isinstance(value, str):
+        return list(map(_plain, sorted(value) if isinstance(value, set | frozenset) else value))
+    return value
+
+
+def _count_empty(counts: scipy.sparse.csr_matrix) -> int:
+    return int(np.count_nonzero(counts.indptr[1:] == counts.indptr[:-1]))
+
+
+def _warn_of_empty(empty: int, total: int) -> None:
+    if empty:
+        message = f"{empty:,} of {total:,} documents have none of the model's words, and get its prior."
+        warnings.warn(message, DataWarning, stacklevel=6)

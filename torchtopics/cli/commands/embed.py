@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import torchtopics
 from torchtopics.cli import options
+from torchtopics.data.options import ReadOptions
 from torchtopics.errors import InputError
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
-
-_FLOATS = 1 << 22  # written at a time
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,19 +23,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from torchtopics.data.store import MANIFEST
+
     if arguments.out.exists():
         raise InputError(f"{arguments.out} exists. Choose another --out, or remove it first.")
+    if arguments.out.suffix.lower() not in (".csv", ".parquet", ".npy"):
+        raise InputError(f"Cannot tell how to write {arguments.out}. End its name in .csv, .parquet or .npy.")
     model = torchtopics.load(arguments.run, arguments.device)
-    corpus = options.read_for(model, arguments)
+    if Path(arguments.data, MANIFEST).is_file():  # its words may not be the model's, and are matched piece by piece
+        corpus = torchtopics.Corpus.read(arguments.data, **options.given(arguments, ReadOptions))
+    else:
+        corpus = options.read_for(model, arguments)
     write_embeddings(model, corpus, arguments.out, arguments.refine)
     print(f"Wrote {len(corpus):,} embeddings to {arguments.out}.")
 
 
 def write_embeddings(model: Any, corpus: "Corpus", path: Path, refine: bool = False) -> None:
-    """Stream the embeddings of a corpus in the model's columns into a file, beside the documents' own columns."""
+    """Stream the embeddings of a corpus into a file, beside the documents' own columns."""
     from torchtopics import data
 
-    model._warn_of_empty(corpus.counts)
-    names = list(model.get_feature_names_out())
-    pieces = ((piece.columns, model._embed(piece.counts, refine)) for piece in corpus.chunks(_FLOATS // len(names)))
-    data.write_embeddings(path, pieces, names, len(corpus))
+    pieces = ((piece.columns, embeddings) for piece, embeddings in model._embedded(corpus, refine))
+    data.write_embeddings(path, pieces, list(model.get_feature_names_out()), len(corpus))

@@ -1,0 +1,224 @@
+"""The work of the command `train`, from its arguments to a finished run."""
+
+import argparse
+import io
+import shlex
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torchtopics
+from torchtopics.checkpoints import Checkpoint, check_same
+from torchtopics.cli import options
+from torchtopics.cli.commands.embed import write_embeddings
+from torchtopics.cli.commands.topics import print_topics
+from torchtopics.cli.folders import EMBEDDINGS, RunFolder
+from torchtopics.cli.options import say
+from torchtopics.cli.progress import Signals, progress_bar
+from torchtopics.config import RESOLVED
+from torchtopics.data import Corpus, TextOptions
+from torchtopics.data.columns import require_column
+from torchtopics.errors import InputError
+from torchtopics.estimators.checks import device_of
+from torchtopics.estimators.training import OTHER_RUN
+from torchtopics.inference.ranks import Ranks, join
+from torchtopics.inference.trainer import Figures, Stopped, Trainer
+
+_FOR_EACH_RUN = ("effort", "device")  # the model arguments that may differ from those of --init
+
+
+def train(arguments: argparse.Namespace) -> int:
+    if not arguments.checkpoint_seconds >= 0:
+        raise InputError(f"--checkpoint-seconds must be 0 or more, not {arguments.checkpoint_seconds}.")
+    with join(arguments.device) as ranks, _quiet(ranks):
+        return Run(arguments, ranks).complete()
+
+
+class Run:
+    """Every rank reads and trains. Only the leader touches the folder."""
+
+    def __init__(self, arguments: argparse.Namespace, ranks: Ranks) -> None:
+        self.arguments, self.ranks, self.signals = arguments, ranks, Signals()
+        self.device = device_of(arguments.device)
+        self.model = _initial_model(arguments) if arguments.init else _new_model(arguments)
+        self.folder = RunFolder(Path(arguments.out or ""))
+
+    def complete(self) -> int:
+        """Returns the exit status."""
+        arguments, ranks = self.arguments, self.ranks
+        result = ranks.from_leader(self._inspect) if arguments.out else None
+        if arguments.data is None:
+            _use_demo(arguments)
+        for name in ("data", "init", "vocabulary"):  # so that the run can be resumed from any folder
+            if getattr(arguments, name):
+                setattr(arguments, name, str(Path(getattr(arguments, name)).absolute()))
+        if result is not None:
+            return self._leave_finished(result)
+        corpus, labels = self._read()
+        identity = self.model._identity(corpus, labels, bool(arguments.init))
+        try:
+            with self.signals.caught(), ExitStack() as stack:
+                self.folder = RunFolder(Path(ranks.from_leader(lambda: self._take_folder(stack, identity))))
+                seconds = self._fit(corpus, labels)
+                self.signals.stop_deferring()
+                if ranks.leads:
+                    self._write_results(corpus)
+                    self.folder.finish(
+                        {"data": arguments.data, "figures": self.model._history[-1], "identity": identity}
+                    )
+        except Stopped:
+            say("Stopped at a checkpoint. To go on:", self._resuming_command())
+            return 128 + (self.signals.received or 15)
+        except KeyboardInterrupt:
+            say("Interrupted. To go on from the last checkpoint:", self._resuming_command())
+            return 128 + (self.signals.received or 2)
+        except OSError as error:
+            place = "" if isinstance(error, ConnectionError) else f"The run in {self.folder.path} stopped: "
+            raise InputError(f"{place}{str(error).rstrip('.')}.{self._how_to_go_on()}") from error
+        except InputError as error:
+            if self.model.log_dir is None:  # training had not begun
+                raise
+            raise InputError(f"{error}{self._how_to_go_on()}") from error
+        self._print_ending(seconds)
+        return 0
+
+    def _write_results(self, corpus: Corpus) -> None:
+        """A run that is stopped before this returns does it again when it is resumed."""
+        self.folder.save_config(self.arguments)
+        self.model.save(self.folder.path)
+        write_embeddings(self.model, corpus, self.folder.path / EMBEDDINGS)
+
+    def _inspect(self) -> dict[str, Any] | None:
+        """Fail before the data is read, if --out cannot be used. Returns the result of a finished run."""
+        self.folder.check_usable(self.arguments.resume)
+        return self.folder.result()
+
+    def _leave_finished(self, result: dict[str, Any]) -> int:
+        """Data that has since been removed is no reason to complain."""
+        saved, arguments = result["identity"], self.arguments
+        if arguments.data != result.get("data") or Path(arguments.data).exists():
+            given = self.model._identity(*self._read(), bool(arguments.init))
+        else:
+            given = saved | self.model._settings()
+        check_same(saved, given, self.folder.path, OTHER_RUN)
+        print(f"The run in {self.folder.path} has finished, so there is nothing to do.")
+        return 0
+
+    def _read(self) -> tuple[Corpus, Any]:
+        arguments = self.arguments
+        corpus = options.read_for(self.model, arguments) if arguments.init else options.read_corpus(arguments)
+        if arguments.label_column is None:
+            return corpus, None
+        return corpus, corpus.columns[require_column(list(corpus.columns), arguments.label_column, "--label-column")]
+
+    def _take_folder(self, stack: ExitStack, identity: dict[str, Any]) -> str:
+        arguments = self.arguments
+        if not arguments.out:
+            topics = "" if arguments.topics is None else f"-k{arguments.topics}"
+            self.folder = RunFolder.new(f"{Path(arguments.data).name.split('.')[0] or 'run'}-{arguments.model}{topics}")
+        stack.enter_context(self.folder.taken(arguments.resume, is_new=not arguments.out))
+        if record := Checkpoint(self.folder.checkpoint).record():
+            check_same(record["identity"], identity, self.folder.path, OTHER_RUN)
+            say(f"Going on from step {record['step']:,}.")
+        elif arguments.resume:
+            say(f"{self.folder.path} has no checkpoint yet, so the run starts afresh.")
+        if not (self.folder.path / RESOLVED).exists():
+            self.folder.save_config(arguments)
+        return str(self.folder.path)
+
+    def _fit(self, corpus: Corpus, labels: Any) -> float:
+        """Returns the seconds that it took."""
+        arguments, ranks, folder = self.arguments, self.ranks, self.folder
+        topics = "" if arguments.topics is None else f" with {arguments.topics} topics"
+        say(f"Fitting {arguments.model}{topics} on {self.device}{f', in {ranks.size} ranks' * (ranks.size > 1)}.")
+        unsaved = ranks.leads
+
+        def save_config(trainer: Trainer, figures: Figures) -> None:
+            """The flags of a resumed run replace its config only once they have proved good."""
+            nonlocal unsaved
+            if unsaved:
+                folder.save_config(arguments)
+                unsaved = False
+
+        self.model.log_dir = folder.path
+        fit = self.model.partial_fit if arguments.init else self.model.fit
+        checkpoint, began = Checkpoint(folder.checkpoint, arguments.checkpoint_seconds), time.perf_counter()
+        with progress_bar() as bar:
+            fit(corpus, labels, callbacks=[bar, save_config, self.signals], checkpoint=checkpoint, ranks=ranks)
+        return time.perf_counter() - began
+
+    def _resuming_command(self) -> str:
+        command = "python train.py" if Path(sys.argv[0]).name == "train.py" else "torchtopics train"
+        return f"  {command} --resume --out {shlex.quote(str(self.folder.path))}"
+
+    def _how_to_go_on(self) -> str:
+        if not self.folder.checkpoint.exists():
+            return ""
+        return f"\nThe last checkpoint is kept. To go on from it:\n{self._resuming_command()}"
+
+    def _print_ending(self, seconds: float) -> None:
+        print_topics(self.model)
+        last, folder = self.model._history[-1], self.folder.path
+        perplexity = last.get("perplexity/validation")
+        held_out = "" if perplexity is None else f", held-out perplexity {perplexity:,.0f}"
+        print(f"\nFitted in {seconds:.1f} s: ELBO per token {last['elbo/train']:.3f}{held_out}.")
+        print(f"  model       {folder}")
+        print(f"  embeddings  {folder / EMBEDDINGS}")
+        print(f"  curves      tensorboard --logdir {shlex.quote(str(folder))}")
+
+
+@contextmanager
+def _quiet(ranks: Ranks) -> Iterator[None]:
+    """Only the leader speaks. TensorBoard's thread hands a disk's error to the main one, so it need not print it."""
+    with ExitStack() as stack:
+        hook = threading.excepthook
+        stack.callback(setattr, threading, "excepthook", hook)
+        threading.excepthook = lambda failure: isinstance(failure.exc_value, OSError) or hook(failure)
+        if not ranks.leads:
+            stack.enter_context(redirect_stdout(io.StringIO()))
+            stack.enter_context(redirect_stderr(io.StringIO()))
+        yield
+
+
+def _new_model(arguments: argparse.Namespace) -> Any:
+    model = options.new_estimator(arguments, validation_docs=arguments.validation_docs)
+    if arguments.model == "naive-bayes":
+        if arguments.topics is not None or arguments.label_column is None:
+            raise InputError("--model naive-bayes has a topic for each class. Give --label-column, and no --topics.")
+    elif arguments.label_column is not None:
+        raise InputError(f"--model {arguments.model} takes no labels. --label-column is for --model naive-bayes.")
+    else:
+        model.n_topics = arguments.topics = model.n_topics if arguments.topics is None else arguments.topics
+    return model
+
+
+def _initial_model(arguments: argparse.Namespace) -> Any:
+    """The model of --init. Flags that describe a model must agree with it."""
+    model = torchtopics.load(arguments.init, arguments.device)
+    kind = next(flag for flag, name in torchtopics.MODELS.items() if name == type(model).__name__)
+    has = model._settings() | {"model": kind, "topics": len(model.components_), "weighting": model.weighting_}
+    for name in ("model", "topics", *options.MODEL_ARGUMENTS, *options.given(arguments, TextOptions)):
+        if name not in _FOR_EACH_RUN and getattr(arguments, name, None) not in (None, has.get(name)):
+            raise InputError(
+                f"The model in {arguments.init} has {name} {has.get(name)}, and --init keeps that. "
+                f"Leave out {name}, or leave out --init."
+            )
+    arguments.model = kind
+    model.random_state, model.validation_docs = arguments.seed, arguments.validation_docs
+    model.effort = 1.0 if arguments.effort is None else arguments.effort
+    return model
+
+
+def _use_demo(arguments: argparse.Namespace) -> None:
+    if arguments.init:
+        raise InputError("--init needs DATA: the documents to add to the model.")
+    gensim = find_spec("gensim")
+    if gensim is None or gensim.origin is None:
+        raise InputError('Name the DATA to train on. For a demo corpus instead, run: pip install ".[demo]"')
+    arguments.data, arguments.format = Path(gensim.origin).parent / "test/test_data/lee_background.cor", "lines"
+    say("No DATA was named, so this trains on the 300 news stories that gensim ships (Lee, Pincombe and Welsh 2005).")

@@ -1,0 +1,129 @@
+"""The processes that train one model together, on `torch.distributed`."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from torchtopics.errors import InputError
+
+_PATIENCE = timedelta(minutes=30)  # with a rank that is silent but not dead, such as rank 0 while it writes
+
+
+class RankLost(ConnectionError):
+    """Another rank died, or stopped answering."""
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """This process among `size` of them. All must make the same calls in the same order. Alone, none costs anything.
+
+    CPU tensors go through `host_group`, which is Gloo, so that agreeing on something never waits for a GPU.
+    """
+
+    rank: int = 0
+    size: int = 1
+    host_group: Any = None
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the rank that logs and writes."""
+        return self.rank == 0
+
+    def add(self, *tensors: Tensor) -> None:
+        """Replace each contiguous tensor with its sum over the ranks."""
+        for tensor in tensors:
+            self._exchange(dist.all_reduce, tensor)
+
+    def average(self, *tensors: Tensor) -> None:
+        if self.size > 1:
+            self.add(*tensors)
+            for tensor in tensors:
+                tensor.div_(self.size)
+
+    def spread(self, tensor: Tensor) -> None:
+        """Give every rank the leader's values of a contiguous tensor."""
+        self._exchange(dist.broadcast, tensor, 0)
+
+    def any(self, flag: bool) -> bool:
+        if self.size == 1:
+            return flag
+        votes = torch.tensor([int(flag)], device="cpu")
+        self.add(votes)
+        return bool(votes)
+
+    def from_leader(self, work: Callable[[], Any]) -> Any:
+        """Call `work` on the leader alone. Every rank gets its JSON result, or its `InputError`."""
+        if self.size == 1:
+            return work()
+        text = ""
+        if self.leads:
+            try:
+                text = json.dumps({"result": work()})
+            except InputError as error:
+                text = json.dumps({"error": str(error)})
+        # torch's own way to send an object is to pickle it.
+        length = torch.tensor(len(text), device="cpu")
+        self.spread(length)
+        content = bytearray(text.encode().ljust(int(length)))
+        self.spread(torch.frombuffer(content, dtype=torch.uint8))
+        answer = json.loads(content)
+        if "error" in answer:
+            raise InputError(answer["error"])
+        return answer["result"]
+
+    def _exchange(self, collective: Callable[..., Any], tensor: Tensor, *arguments: Any) -> None:
+        if self.size == 1 or not tensor.numel():
+            return
+        try:
+            collective(tensor, *arguments, group=self.host_group if tensor.is_cpu else None)
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0].partition(". This is typically")[0]
+            raise RankLost(f"Rank {self.rank} has lost another rank, which died or is cut off ({cause}).") from error
+
+
+ALONE = Ranks()
+
+
+@contextmanager
+def join(device: Any = "auto") -> Iterator[Ranks]:
+    """Join the processes that `torchrun` started, or the process group that exists. With neither, this is `ALONE`.
+
+    On GPUs each process takes the card of its local rank, which "auto" and "cuda" then mean.
+    """
+    existing = dist.is_available() and dist.is_initialized()
+    if not existing and not ("RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1):
+        yield ALONE
+        return
+    if not existing:
+        on_cards = torch.cuda.is_available() and str(device).startswith(("auto", "cuda"))
+        if on_cards:
+            torch.cuda.set_device(_own_card(device))
+        try:
+            dist.init_process_group("nccl" if on_cards and dist.is_nccl_available() else "gloo", timeout=_PATIENCE)
+        except (RuntimeError, ValueError) as error:
+            raise RankLost(f"The ranks could not meet ({error}). Start them with torchrun.") from error
+    host_group = None if dist.get_backend() == "gloo" else dist.new_group(backend="gloo", timeout=_PATIENCE)
+    try:
+        yield Ranks(dist.get_rank(), dist.get_world_size(), host_group)
+    finally:
+        if not existing or host_group is not None:
+            dist.destroy_process_group(host_group if existing else None)
+
+
+def _own_card(device: Any) -> int:
+    card, n_cards = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    if str(device) not in ("auto", "cuda"):
+        raise InputError(f"Each rank needs its own GPU, not {device}. Choose the cards with CUDA_VISIBLE_DEVICES.")
+    if card >= n_cards:
+        raise InputError(
+            f"This machine has {n_cards} GPUs for more ranks. Pass --nproc-per-node {n_cards} to torchrun."
+        )
+    return card
