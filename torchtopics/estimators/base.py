@@ -119,7 +119,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, refine: bool = False) -> float:
         """The log likelihood per token of half of each document, given its other half. Higher is better."""
-        blocks = (block for piece in self._pieces(X) for block in self._blocks(piece.counts))
+        blocks = (block for piece in self._counted_pieces(X) for block in self._blocks(piece.counts))
         rng = np.random.default_rng(0)
         with kernel_threads():
             return log_likelihood(self.module_, (halve(block, self.weighting_, rng) for block in blocks), refine)
@@ -213,7 +213,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         self._check_fitted()
         return self.lexicon_.corpus(data)
 
-    def _pieces(self, data: Any) -> Iterator[Corpus]:
+    def _counted_pieces(self, data: Any) -> Iterator[Corpus]:
         """`_corpus` in consecutive pieces. A `Corpus` is counted a piece at a time, since it may not fit in memory."""
         self._check_fitted()
         if isinstance(data, Corpus) and len(data):
@@ -223,9 +223,9 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
             yield self._corpus(data)
 
     def _embedded(self, data: Any, refine: bool = False) -> Iterator[tuple[Corpus, np.ndarray]]:
-        """Each of `_pieces` with its embeddings."""
+        """Each of `_counted_pieces` with its embeddings."""
         empty = total = 0
-        for piece in self._pieces(data):
+        for piece in self._counted_pieces(data):
             empty, total = empty + _count_empty(piece.counts), total + len(piece)
             yield piece, self._embed(piece.counts, refine)
         _warn_of_empty(empty, total)
