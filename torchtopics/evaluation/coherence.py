@@ -51,7 +51,7 @@ class Cooccurrence:
         return _mean_over_pairs(np.log(joint / single[:, None, :]))
 
     def c_v(self) -> np.ndarray:
-        """(K,) the mean cosine between a word's vector of NPMIs with the topic's words, and the sum of these vectors."""
+        """(K,) the mean cosine between a word's vector of NPMIs with the topic's words, and the sum of those."""
         vectors = self._pair_npmi()
         total = vectors.sum(1, keepdims=True)
         norms = np.linalg.norm(vectors, axis=2) * np.linalg.norm(total, axis=2)

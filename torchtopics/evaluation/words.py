@@ -1,4 +1,4 @@
-"""Ways to rank a topic's words, and scores of the lists that they give. `topics` is always (K, V), rows summing to 1."""
+"""Ways to rank the words of `topics` (K, V), whose rows sum to 1, and scores of the lists that they give."""
 
 import numpy as np
 

@@ -1,6 +1,7 @@
 """Print a model's topics."""
 
 import argparse
+import unicodedata
 from typing import Any
 
 import torchtopics
@@ -10,14 +11,40 @@ from torchtopics.cli import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
     parser.add_argument("--words", type=int, default=10, metavar="N", help="Words for each topic. Default: 10.")
+    parser.add_argument(
+        "--by",
+        choices=("probability", "relevance", "frex"),
+        default="probability",
+        help="How to rank the words. Relevance and FREX favour those that other topics lack. Default: probability.",
+    )
+    parser.add_argument(
+        "--weight",
+        type=float,
+        metavar="X",
+        help="Probability's part in relevance (0.6), or exclusivity's in FREX (0.5).",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print_topics(torchtopics.load(arguments.run, "cpu"), arguments.words)
+    print_topics(torchtopics.load(arguments.run, "cpu"), arguments.words, arguments.by, arguments.weight)
 
 
-def print_topics(model: Any, n_words: int = 10) -> None:
-    rows = zip(model.token_shares_, model.top_words(n_words), strict=True)
-    print("topic  tokens  words")
+def print_topics(model: Any, n_words: int = 10, by: str = "probability", weight: float | None = None) -> None:
+    """A line a topic. Names have a column if some say more than the number and the top words."""
+    rows = zip(model.token_shares_, model.top_words(n_words, by, weight), strict=True)
+    pairs = zip(model.topic_names, model._default_names(), strict=True)
+    names = ["" if name == default else _printable(name) for name, default in pairs]
+    width = max(map(_width, ["name", *names])) + 2
+    heading, *names = (name + " " * (width - _width(name)) if any(names) else "" for name in ["name", *names])
+    print(f"topic  tokens  {heading}words")
     for topic, (share, words) in enumerate(rows):
-        print(f"{topic:5}  {share:6.1%}  {', '.join(word if word.isprintable() else repr(word) for word in words)}")
+        print(f"{topic:5}  {share:6.1%}  {names[topic]}{', '.join(map(_printable, words))}")
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
+def _width(text: str) -> int:
+    """The columns of a terminal that a text fills."""
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -1,0 +1,86 @@
+"""Score a model on documents that it has not seen."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torchtopics
+from torchtopics.cli import options
+from torchtopics.cli.runs import run_corpus
+
+if TYPE_CHECKING:
+    from torchtopics.data import Corpus
+
+# Each section's scores: the key, its label, its format and what it means, which may quote other scores.
+_SECTIONS = {
+    "Prediction (lower is better)": [
+        ("perplexity", "perplexity", ",.1f", "by document completion; one topic has {baseline_perplexity:,.1f}"),
+        ("bound_perplexity", "bound perplexity", ",.1f", "by the variational bound of Blei, Ng and Jordan (2003)"),
+        ("out_of_vocabulary", "unknown tokens", ".1%", "outside the vocabulary, and so not scored"),
+    ],
+    "Topics' top words (higher is better)": [
+        ("npmi", "NPMI", ".3f", "coherence, from -1 to 1"),
+        ("umass", "UMass", ".3f", "coherence, at most 0"),
+        ("c_v", "C_v", ".3f", "coherence, at most 1"),
+        ("diversity", "diversity", ".3f", "the share that are distinct"),
+        ("exclusivity", "exclusivity", ".3f", "a topic's part of their probability in all topics"),
+    ],
+    "Labels (higher is better)": [
+        ("nmi", "NMI", ".3f", "with each document's largest topic"),
+        ("accuracy", "accuracy", ".3f", "of a linear classifier; the commonest label has {majority_accuracy:.3f}"),
+    ],
+    "Recommending held-out items or words (higher is better)": [
+        ("precision_at_10", "precision at 10", ".3f", "the most popular have {popular_precision_at_10:.3f}"),
+        ("ndcg_at_10", "NDCG at 10", ".3f", "the most popular have {popular_ndcg_at_10:.3f}"),
+    ],
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_run(parser)
+    parser.add_argument(
+        "data", nargs="?", metavar="DATA", help="Texts or counts. Without it, the run's own validation documents."
+    )
+    parser.add_argument("--label-column", metavar="NAME", help="Also score the embeddings against these labels.")
+    parser.add_argument("--reference", metavar="DATA", help="The documents for coherence. Default: DATA.")
+    parser.add_argument("--words", type=int, default=10, metavar="N", help="Top words of each topic. Default: 10.")
+    parser.add_argument("--window", type=int, metavar="N", help="Coherence within N words, not whole documents.")
+    parser.add_argument("--refine", action="store_true", help="Go on until each document has converged.")
+    parser.add_argument("--json", action="store_true", help="Print the scores as JSON.")
+    options.add_device(parser)
+    options.add_read_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    model = torchtopics.load(arguments.run, arguments.device)
+    corpus = _read(model, arguments, arguments.data)
+    scores = model.evaluate(
+        corpus,
+        arguments.label_column,
+        reference=arguments.reference and _read(model, arguments, arguments.reference),
+        n_words=arguments.words,
+        window=arguments.window,
+        refine=arguments.refine,
+    )
+    if arguments.json:
+        print(json.dumps(scores, indent=2))
+        return
+    held_out = scores["held_out_documents"]
+    which = f"{held_out:,} held-out documents" if held_out else "its own training documents, which flatter it"
+    print(f"{type(model).__name__} with {len(model.components_)} topics on {model.weighting_}, predicting {which}.")
+    for title, rows in _SECTIONS.items():
+        if rows[0][0] in scores:
+            print(f"\n{title}")
+        for key, label, form, meaning in rows:
+            if key in scores:
+                print(f"  {label:<17}{scores[key]:>9{form}}  {meaning.format(**scores)}")
+
+
+def _read(model: Any, arguments: argparse.Namespace, path: str | None) -> "Corpus":
+    """A store stays on disk with its own vocabulary, and `evaluate` matches it to the model's a piece at a time."""
+    from torchtopics.data.store import MANIFEST
+
+    if path is not None and Path(path, MANIFEST).exists():
+        return torchtopics.Corpus.read(path)
+    return run_corpus(model, argparse.Namespace(**vars(arguments) | {"data": path}))

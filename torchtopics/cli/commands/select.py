@@ -1,0 +1,49 @@
+"""Fit several numbers of topics on one split, and recommend one."""
+
+import argparse
+from pathlib import Path
+
+from torchtopics.cli import options
+from torchtopics.errors import InputError
+
+_TABLE, _PLOT = "selection.csv", "selection.png"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="Texts or counts.")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="A folder for the table and the plot. By default, a new one under runs/.",
+    )
+    model = options.add_model_options(parser)
+    model.add_argument(
+        "--topics", type=int, nargs="+", default=[5, 10, 20, 40, 80], metavar="K", help="Default: 5 10 20 40 80."
+    )
+    options.add_read_options(parser)
+    options.add_text_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from torchtopics.data import write_table
+    from torchtopics.data.files import staged
+
+    if arguments.out and any((arguments.out / name).exists() for name in (_TABLE, _PLOT)):
+        raise InputError(f"{arguments.out} holds an earlier selection. Choose another --out, or remove it first.")
+    model = options.new_estimator(arguments)
+    selection = model.select(options.read_corpus(arguments), arguments.topics, progress=True)
+    print(selection)
+    folder = arguments.out or _unused(Path("runs", f"{Path(arguments.data).absolute().name.split('.')[0]}-select"))
+    write_table(folder / _TABLE, selection.table)
+    with staged(folder / _PLOT) as stage:
+        selection.plot().savefig(stage, dpi=150)
+    print(f"\n  table  {folder / _TABLE}\n  plot   {folder / _PLOT}")
+
+
+def _unused(folder: Path) -> Path:
+    found, number = folder, 1
+    while found.exists():
+        number += 1
+        found = folder.with_name(f"{folder.name}-{number}")
+    return found
