@@ -1,0 +1,74 @@
+"""Restarts for topics that are dead or that repeat another, which gradual steps never mend."""
+
+import torch
+from torch import Tensor
+
+from torchtopics.inference.documents import Documents
+from torchtopics.inference.schedule import Schedule
+from torchtopics.models.base import TopicModel
+from torchtopics.models.topics import Topics
+from torchtopics.ops import Counts
+from torchtopics.ops.reference import TINY, gamma
+
+DEAD = 0.1  # of an even share of the tokens
+_COMPARED_WORDS = 2048
+_TOO_CLOSE = 0.45  # of the median distance from a topic to its nearest
+
+
+def _hellinger(columns: Tensor) -> Tensor:
+    """(K, K) squared Hellinger distances between the columns, each normalised."""
+    roots = (columns / (columns.sum(0) + TINY)).sqrt()
+    return 1 - roots.T @ roots
+
+
+def _word_distances(topics: Topics) -> Tensor:
+    common = topics.table.sum(1).topk(min(_COMPARED_WORDS, topics.n_words), sorted=False).indices
+    return _hellinger(topics.table[common][:, : topics.n_topics])
+
+
+def _to_larger(distances: Tensor, shares: Tensor) -> Tensor:
+    """(K,) the distance from each topic to the nearest one that is larger."""
+    return distances.masked_fill(shares[:, None] >= shares, torch.inf).amin(1)
+
+
+def in_use(topics: Topics) -> Tensor:
+    """(K,) whether a topic explains a fair part of the tokens, with words that no larger topic has."""
+    shares, distances = topics.shares(), _word_distances(topics)
+    return (shares >= DEAD / topics.n_topics) & (_to_larger(distances, shares) > 0.3 * distances.median())
+
+
+def revive(module: TopicModel, documents: Documents, schedule: Schedule, step: int, seed: int) -> None:
+    """On some steps, give up to an eighth of the topics a new start. Each takes half of a large topic."""
+    if schedule.revives(step) and module.topics.n_topics - module.topics.n_seeded > 2:
+        restart(module, Counts.of(documents.sample(max(384, 2 * module.topics.n_topics), seed)).to(module.device), seed)
+
+
+def restart(module: TopicModel, sample: Counts, seed: int) -> None:
+    """Judge the topics on a `sample` of documents, and restart the spare ones. It reads nothing back from a GPU."""
+    topics = module.topics
+    n_topics, n_seeded, shares = topics.n_topics, topics.n_seeded, topics.shares()
+    proportions = module(sample)
+    proportions = proportions / proportions.sum(1, keepdim=True)
+    tokens = proportions * sample.lengths[:, None]
+
+    # Merging two topics costs nothing if they have the same words, or if they come in the same documents.
+    distances = _word_distances(topics) * _hellinger(tokens)
+    typical = distances.topk(2, largest=False).values[:, 1].sort().values[n_topics // 2]
+    worth = torch.where(shares < DEAD / n_topics, 0, _to_larger(distances, shares))[n_seeded:]
+    worth, spare = worth.topk(max(1, len(worth) // 8), largest=False)
+    spare, chosen = spare + n_seeded, worth < _TOO_CLOSE * typical
+    if chosen.is_cpu and not chosen.any():
+        return
+
+    # The greatest of weight / Exponential is a draw by weight. The largest topics are the likeliest to hold two themes.
+    waits = gamma(tokens.new_ones(len(sample) + 1, n_topics), seed)
+    parents = ((shares * n_topics) ** 4 / waits[-1]).index_fill(0, spare, 0)[n_seeded:].topk(
+        len(spare)
+    ).indices + n_seeded
+    examples = (tokens * proportions / waits[:-1])[:, parents].argmax(0)
+    picked = (torch.arange(len(sample), device=examples.device)[:, None] == examples) / (sample.lengths[:, None] + TINY)
+    words = sample.transposed
+    inherited = (topics.table[:, parents] - topics.prior[:, None]).clamp_min(0)
+    fresh = topics.prior[:, None] + 0.4 * inherited + 0.1 * inherited.sum(0) * words.weighted_sum(words.values, picked)
+    columns = torch.where(chosen, fresh, topics.table[:, spare])
+    topics.table[:, spare], topics.totals[spare] = columns, columns.sum(0)
