@@ -1,43 +1,138 @@
-"""The minibatch of each step, on the training device."""
+"""The minibatch of each step, on the training device. Free memory decides where it comes from, never what it holds."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from torchtopics.inference.documents import Documents
+from torchtopics.inference import memory
+from torchtopics.inference.documents import Documents, weighted_blocks
 from torchtopics.inference.schedule import Schedule
 from torchtopics.ops import Counts
 
 _KEPT_FROM_DISK = 1 << 22  # non-zeros
+_SPARE_USED = 0.8  # of a card's memory; the rest is left for fragments and for other programs
+_READ_AHEAD = 6  # minibatches, each in a thread, since the host takes longer to read one than a card to use it
 
 
 class Minibatches:
     """One fixed division of the documents. Each pass visits the minibatches in a new order.
 
-    With several ranks, each takes every `n_ranks`-th row of a minibatch, from row `rank`.
+    With several ranks, each takes every `n_ranks`-th row of a minibatch, from row `rank`. On a card, `n_topics` tells
+    how much of its memory to leave for the steps.
+
+    Attributes:
+        keep: Whether a minibatch, and with it its transpose, stays on the device for the later passes.
+        source: Where a card's minibatches come from. On the CPU it is None.
     """
 
     def __init__(
-        self, documents: Documents, schedule: Schedule, seed: int, device: torch.device, rank: int = 0, n_ranks: int = 1
+        self,
+        documents: Documents,
+        schedule: Schedule,
+        seed: int,
+        device: torch.device,
+        rank: int = 0,
+        n_ranks: int = 1,
+        n_topics: int = 1,
     ) -> None:
-        self.documents, self.n_batches, self.seed, self.device = documents, schedule.n_batches, seed, device
-        self.share = slice(rank, None, n_ranks)
-        # A kept minibatch keeps its transpose too. A large store is read again, so that memory does not grow with it.
-        in_memory = documents.counts.data.flags.writeable or documents.counts.nnz <= _KEPT_FROM_DISK
-        self.keep = in_memory and schedule.n_steps >= 2 * schedule.n_batches
+        self.n_batches, self.n_steps, self.seed = schedule.n_batches, schedule.n_steps, seed
+        self.documents, self.device = documents, device
         self._kept: dict[int, Counts] = {}
-        self._order: tuple[int, np.ndarray] = (-1, np.zeros(0))
+        self._orders: dict[int, np.ndarray] = {}
+        self._rows = lambda index: documents.part(index, schedule.n_batches, seed)[rank::n_ranks]
+        self.source: Resident | Streamed | None = None
+        n_documents, n_words = documents.counts.shape
+        n_entries, n_passes = int(documents.counts.indptr[-1]), schedule.n_steps / schedule.n_batches
+        if device.type == "cpu":
+            # A large store is read again, so that memory does not grow with it.
+            self.keep = n_passes >= 2 and (documents.counts.data.flags.writeable or n_entries <= _KEPT_FROM_DISK)
+            return
+        needed = memory.training_bytes(documents, schedule, n_topics, device)
+        spare = _SPARE_USED * (memory.available_bytes(device) - needed)
+        whole = 8 * n_entries + 16 * n_documents
+        kept = 17 * n_entries / n_ranks + 16 * n_documents + 8 * n_words * schedule.n_batches
+        # A run of less than one pass would upload documents that it never uses.
+        resident = n_passes >= 1 and whole <= spare
+        self.keep = n_passes > 1 and whole + kept <= spare
+        if resident:
+            self.source = Resident(documents, map(self._rows, range(schedule.n_batches)), device)
+        else:
+            self.source = Streamed(documents, self._rows, device)
 
     def at(self, step: int) -> Counts:
         """The minibatch of a step, which depends on the seed and on nothing that came before."""
-        epoch, place = divmod(step, self.n_batches)
-        if self._order[0] != epoch:
-            self._order = epoch, np.random.default_rng([self.seed, epoch]).permutation(self.n_batches)
-        index = int(self._order[1][place])
+        index = self._index(step)
         if index in self._kept:
             return self._kept[index]
-        batch = Counts.of(self.documents.read(self.documents.part(index, self.n_batches, self.seed)[self.share])).to(
-            self.device
-        )
+        if self.source is None:
+            batch = Counts.of(self.documents.read(self._rows(index)))
+        elif isinstance(self.source, Resident):
+            batch = self.source.cut(index)
+        else:
+            later = map(self._index, range(step + 1, min(step + 1 + _READ_AHEAD, self.n_steps)))
+            batch = self.source.fetch(index, (coming for coming in later if coming not in self._kept))
         if self.keep:
             self._kept[index] = batch
         return batch
+
+    def _index(self, step: int) -> int:
+        epoch, place = divmod(step, self.n_batches)
+        if epoch not in self._orders:
+            self._orders.pop(epoch - 2, None)
+            self._orders[epoch] = np.random.default_rng([self.seed, epoch]).permutation(self.n_batches)
+        return int(self._orders[epoch][place])
+
+
+class Resident:
+    """The whole corpus on a device, with the rows of each of its `parts`, so that a step needs nothing of the host."""
+
+    def __init__(self, documents: Documents, parts: Iterable[np.ndarray], device: torch.device) -> None:
+        offsets, rows = documents.counts.indptr.astype(np.int64), list(parts)
+        self.sizes = [int((offsets[part + 1] - offsets[part]).sum()) for part in rows]
+        self.rows = torch.from_numpy(np.concatenate(rows)).to(device).split([len(part) for part in rows])
+        columns, values = (torch.empty(offsets[-1], dtype=kind, device=device) for kind in (torch.int32, torch.float32))
+        done = 0
+        for block in map(Counts.of, weighted_blocks(documents.counts, documents.weighting, len(offsets))):
+            size = len(block.values)
+            columns[done : done + size].copy_(block.columns)
+            values[done : done + size].copy_(block.values)
+            done += size
+        self.counts = Counts(torch.from_numpy(offsets).to(device), columns, values, documents.counts.shape[1])
+
+    def cut(self, index: int) -> Counts:
+        return self.counts.take(self.rows[index], self.sizes[index])
+
+
+class Streamed:
+    """Threads read the coming minibatches into pinned memory, and a stream of their own copies them to the card."""
+
+    def __init__(self, documents: Documents, rows: Callable[[int], np.ndarray], device: torch.device) -> None:
+        self.documents, self.rows, self.device = documents, rows, device
+        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self.readers = ThreadPoolExecutor(_READ_AHEAD, "torchtopics-reader")  # its threads end when it is collected
+        self.reading: dict[int, Future[Counts]] = {}
+
+    def fetch(self, index: int, coming: Iterable[int]) -> Counts:
+        """One minibatch, on the device. Those that are `coming` are read meanwhile."""
+        wanted = dict.fromkeys([index, *coming])
+        self.reading = {i: self.reading.get(i) or self.readers.submit(self._read, i) for i in wanted}
+        batch = self.reading.pop(index).result()
+        if self.stream is None:
+            return batch.to(self.device)
+        working = torch.cuda.current_stream(self.device)
+        with torch.cuda.stream(self.stream):
+            batch = batch.to(self.device)
+        working.wait_stream(self.stream)
+        for part in (batch.offsets, batch.columns, batch.values):
+            part.record_stream(working)  # or the next copy could take its memory while the step still reads it
+        return batch
+
+    def _read(self, index: int) -> Counts:
+        batch = Counts.of(self.documents.read(self.rows(index)))
+        if self.stream is None:
+            return batch
+        with torch.cuda.device(self.device):  # a new thread would otherwise open a context on card 0
+            return batch.map(Tensor.pin_memory)

@@ -1,5 +1,12 @@
 """The interface that every back end serves, and the choice between them."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Protocol
 
 import torch
@@ -39,8 +46,46 @@ class Backend(Protocol):
         """
 
 
+_chosen: ContextVar[Backend | None] = ContextVar("backend", default=None)
+
+
 def backend_for(table: Tensor) -> Backend:
     """The fastest back end for a tensor's device and type."""
-    if table.is_cpu and table.dtype == torch.float32:
-        return cpu
-    return reference
+    if chosen := _chosen.get():
+        return chosen
+    if table.dtype != torch.float32:
+        return reference
+    return cpu if table.is_cpu else _accelerated(table.device)
+
+
+def describe_device(device: torch.device) -> str:
+    """A device and the back end that a fit on it uses, such as "cuda:0 (NVIDIA H100, triton kernels)"."""
+    card = f"{torch.cuda.get_device_name(device)}, " if device.type == "cuda" else ""
+    return f"{device} ({card}{backend_for(torch.empty(0, dtype=torch.float32, device=device)).NAME} kernels)"
+
+
+@contextmanager
+def using(backend: Backend) -> Iterator[None]:
+    """Have this thread use one back end for every tensor, to compare it with another."""
+    token = _chosen.set(backend)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+@cache
+def _accelerated(device: torch.device) -> Backend:
+    if device.type not in ("cuda", "meta") or find_spec("triton") is None:
+        return reference
+    # Triton may be installed and still not run: it needs a recent card, and a C compiler for its launcher. What it
+    # raises then is of many kinds.
+    try:
+        triton: Backend = import_module("torchtopics.ops.triton")
+        one = torch.ones(1, 1, dtype=torch.float32, device=device)
+        triton.walk(Counts(torch.arange(2, device=device), one[0].int() - 1, one[0], 1), one, one)
+    except Exception as error:
+        message = f"Triton cannot run on {device}, so the slower torch kernels are used. The cause: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return reference
+    return triton

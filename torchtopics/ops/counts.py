@@ -1,5 +1,6 @@
 """A batch of sparse counts on a device."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
+
+PIECE = 256  # the most non-zeros that one program of a GPU kernel walks
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +32,21 @@ class Counts:
             parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
             offsets, columns, values = (torch.from_numpy(np.require(part, kind, ["C", "W"])) for part, kind in parts)
             return cls(offsets, columns, values, matrix.shape[1])
-        cells = torch.as_tensor(matrix).to_sparse_coo().coalesce()
-        rows, columns = cells.indices()
-        values = cells.values() if cells.dtype == torch.float64 else cells.values().float()
-        return cls._from_sorted(rows, columns, values, *cells.shape)
+        cells = torch.as_tensor(matrix)
+        kind = torch.float64 if cells.dtype == torch.float64 else torch.float32
+        if cells.layout == torch.sparse_csr and not cells.is_cpu:  # as it stands, so that the host need not wait
+            return cls(cells.crow_indices().long(), cells.col_indices().int(), cells.values().to(kind), cells.shape[1])
+        if cells.layout == torch.strided:  # not every device has sparse tensors
+            rows, columns = cells.nonzero(as_tuple=True)
+            values = cells[rows, columns]
+        else:
+            cells = cells.to_sparse_coo().coalesce()
+            (rows, columns), values = cells.indices(), cells.values()
+        return cls._from_sorted(rows, columns, values.to(kind), *cells.shape)
 
     @classmethod
     def _from_sorted(cls, rows: Tensor, columns: Tensor, values: Tensor, n_rows: int, n_columns: int) -> "Counts":
-        offsets = torch.searchsorted(rows.contiguous(), torch.arange(n_rows + 1, device=rows.device))
+        offsets = torch.searchsorted(rows.contiguous(), torch.arange(n_rows + 1, dtype=rows.dtype, device=rows.device))
         return cls(offsets, columns.int(), values, n_columns)
 
     def __len__(self) -> int:
@@ -49,10 +59,26 @@ class Counts:
     def to(self, device: torch.device) -> "Counts":
         if device == self.values.device:
             return self
-        return Counts(self.offsets.to(device), self.columns.to(device), self.values.to(device), self.n_columns)
+        if self.values.is_cpu and torch.device(device).type == "cuda":  # from pinned memory, the host need not wait
+            return self.map(lambda part: part.contiguous().pin_memory().to(device, non_blocking=True))
+        return self.map(lambda part: part.to(device))
+
+    def map(self, move: Callable[[Tensor], Tensor]) -> "Counts":
+        """The counts that `move` makes of each of the three tensors."""
+        return Counts(move(self.offsets), move(self.columns), move(self.values), self.n_columns)
+
+    def take(self, rows: Tensor, size: int) -> "Counts":
+        """Some `rows`, which hold `size` non-zeros. The caller knows that, so the host need not wait to learn it."""
+        starts = self.offsets[rows]
+        sizes = self.offsets[rows + 1] - starts
+        offsets = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
+        places = (starts - offsets[:-1]).repeat_interleave(sizes, output_size=size)
+        places += torch.arange(size, device=places.device)
+        return Counts(offsets, self.columns[places], self.values[places], self.n_columns)
 
     def to_scipy(self) -> scipy.sparse.csr_array:
-        parts = (part.cpu().numpy() for part in (self.values, self.columns, self.offsets.int()))
+        offsets = self.offsets.int() if len(self.values) < 2**31 else self.offsets
+        parts = (part.cpu().numpy() for part in (self.values, self.columns, offsets))
         return scipy.sparse.csr_array(tuple(parts), shape=tuple(self.shape))
 
     @cached_property
@@ -61,12 +87,19 @@ class Counts:
         return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.values))
 
     @cached_property
+    def slot_owners(self) -> Tensor:
+        """The row of every `PIECE`-th value, by which the GPU kernels share out long rows."""
+        places = torch.arange(0, len(self.values), PIECE, device=self.offsets.device)
+        return torch.searchsorted(self.offsets[1:], places, right=True)
+
+    @cached_property
     def transposed(self) -> "Counts":
         """The same counts with a row for each word, so that sums over documents need no atomics."""
         if self.values.is_cpu and self.values.dtype == torch.float32:
             return Counts.of(self.to_scipy().T)  # a counting sort, several times as fast as torch's
         words, order = self.columns.sort(stable=True)
-        return self._from_sorted(words, self.rows[order], self.values[order], self.n_columns, len(self))
+        rows = torch.searchsorted(self.offsets[1:], order, right=True, out_int32=True)
+        return self._from_sorted(words, rows, self.values[order], self.n_columns, len(self))
 
     @cached_property
     def lengths(self) -> Tensor:
@@ -80,6 +113,8 @@ class Counts:
 
     def sum_rows(self, cells: Tensor) -> Tensor:
         """Add up one number for each non-zero, (non-zeros,), by row."""
+        if cells.is_cuda and len(cells):  # there `embedding_bag` would leave a whole row to one thread
+            return torch.segment_reduce(cells, "sum", offsets=self.offsets, unsafe=True)
         return self.weighted_sum(cells, cells.new_ones(self.n_columns, 1))[:, 0]
 
     def weighted_sum(self, cells: Tensor, table: Tensor) -> Tensor:

@@ -13,8 +13,8 @@ from torchtopics.ops.counts import Counts
 class _LogMixture(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, counts: Counts, theta: Tensor, table: Tensor) -> Tensor:
-        value, gradient = backend_for(table).walk(counts, theta, table)
-        ctx.counts = counts
+        ctx.counts, ctx.backend = counts, backend_for(table)  # a card's backward pass runs in another thread
+        value, gradient = ctx.backend.walk(counts, theta, table)
         ctx.save_for_backward(theta, table, gradient)
         return value
 
@@ -27,22 +27,22 @@ class _LogMixture(torch.autograd.Function):
             # The same walk, with words and documents exchanged.
             words = ctx.counts.transposed
             weighted = Counts(words.offsets, words.columns, words.values * upstream[words.columns], words.n_columns)
-            for_table = backend_for(table).walk(weighted, table, theta)[1]
+            for_table = ctx.backend.walk(weighted, table, theta)[1]
         return None, upstream[:, None] * gradient, for_table
 
 
 class _Sweep(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, counts: Counts, theta: Tensor, table: Tensor) -> Tensor:
-        ctx.counts = counts
+        ctx.counts, ctx.backend = counts, backend_for(table)
         ctx.save_for_backward(theta, table)
-        return backend_for(table).walk(counts, theta, table)[1]
+        return ctx.backend.walk(counts, theta, table)[1]
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[None, Tensor, None]:
         theta, table = ctx.saved_tensors
-        return None, backend_for(table).curvature(ctx.counts, theta, table, upstream), None
+        return None, ctx.backend.curvature(ctx.counts, theta, table, upstream), None
 
 
 def log_mixture(counts: Counts, theta: Tensor, table: Tensor) -> Tensor:

@@ -9,12 +9,13 @@ from torchtopics.ops.counts import Counts
 
 NAME = "torch"
 TINY = 1e-20  # guards a logarithm or a division, and is far from zero in float32
-_GATHERED = 1 << 22  # floats gathered at a time, so that nothing grows to non-zeros x K
+# Floats gathered at a time, so that nothing grows to non-zeros x K. A card takes more, since launches are what it pays.
+_GATHERED, GATHERED_ON_CARD = 1 << 22, 1 << 24
 
 
 def _dots(counts: Counts, theta: Tensor, table: Tensor) -> Tensor:
     """theta_d . table_v at each non-zero."""
-    size = max(1, _GATHERED // table.shape[1])
+    size = max(1, (_GATHERED if table.is_cpu else GATHERED_ON_CARD) // table.shape[1])
     pieces = zip(counts.rows.split(size), counts.columns.split(size), strict=True)
     return torch.cat([(theta[rows] * table[columns]).sum(1) for rows, columns in pieces])
 
@@ -40,7 +41,7 @@ def unroll(gradient: Callable[[Tensor], Tensor], lengths: Tensor, prior: Tensor,
     """The encoder's sweeps from theta = prior, given the likelihood's `gradient` at theta. Returns (rows, K)."""
     theta = prior.expand(len(lengths), -1)
     for power, trust, shrink in corrections:
-        topic_counts = theta * (gradient(theta) + TINY) ** power
+        topic_counts = theta * (power * (gradient(theta) + TINY).log()).exp()
         topic_counts = topic_counts * (lengths[:, None] / (topic_counts.sum(1, keepdim=True) + TINY))
         theta = trust * prior + shrunk(topic_counts, shrink)
     return theta * gradient(theta)

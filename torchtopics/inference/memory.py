@@ -1,0 +1,58 @@
+"""The memory that a fit needs, and the memory that a device has."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from torchtopics.errors import InputError
+from torchtopics.inference.documents import Documents
+from torchtopics.inference.schedule import Schedule
+from torchtopics.ops.counts import PIECE
+from torchtopics.ops.cpu import aligned_width
+from torchtopics.ops.reference import GATHERED_ON_CARD
+
+# How many of each are alive at a step's peak.
+_TABLES = 5  # (V, W): the table, its running sum, and the ELBO's normalised, padded and unpadded copies
+_DOCUMENT_TABLES = 6  # (rows, W): topic counts, and the terms of the priors' step
+_BYTES_PER_ENTRY = 64  # a minibatch, its transpose, and the sort between them
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def training_bytes(documents: Documents, schedule: Schedule, n_topics: int, device: torch.device) -> int:
+    """The peak on the device, apart from the corpus, which can stay elsewhere."""
+    n_words, n_entries = documents.counts.shape[1], int(documents.counts.indptr[-1])
+    rows = math.ceil(documents.counts.shape[0] / schedule.n_batches)
+    entries = min(n_entries, n_entries // schedule.n_batches + n_words)  # with room for one very long document
+    floats = aligned_width(n_topics) * (_TABLES * n_words + _DOCUMENT_TABLES * rows + entries // PIECE)
+    gathered = 0 if device.type == "cpu" else 3 * min(GATHERED_ON_CARD, entries * n_topics)  # without Triton
+    return 4 * (floats + gathered) + _BYTES_PER_ENTRY * entries
+
+
+def available_bytes(device: torch.device) -> float:
+    """What a card has free, or all that the host has, since it can page other things out. Infinite if unknown."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+    limit = math.inf
+    if device.type == "cpu":
+        with suppress(AttributeError, ValueError, OSError):  # Windows has neither, and the file may say "max"
+            limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            limit = min(limit, int(_CONTAINER_LIMIT.read_text()))
+    return limit
+
+
+def check_memory(documents: Documents, schedule: Schedule, n_topics: int, device: torch.device) -> None:
+    """Refuse a fit that the device cannot hold. Call it before the model is built."""
+    needed, available = training_bytes(documents, schedule, n_topics, device), available_bytes(device)
+    if needed > available:
+        elsewhere = "a machine with more memory" if device.type == "cpu" else "the device cpu"
+        raise InputError(
+            f"{n_topics:,} topics over {documents.counts.shape[1]:,} words need about {needed / 1e9:,.1f} GB on "
+            f"{device}, which has {available / 1e9:,.1f} GB for them. Choose fewer topics, keep fewer words with "
+            f"max_words, or use {elsewhere}."
+        )

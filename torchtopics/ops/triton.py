@@ -1,0 +1,120 @@
+"""The Triton back end: buffers, block shapes and launches. Nothing here reads a value from the card.
+
+On the `meta` device it does all the same but launch, which makes it its own fake implementation.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchtopics.ops import triton_kernels as kernels
+from torchtopics.ops.counts import Counts
+from torchtopics.ops.cpu import aligned_width
+
+NAME = "triton"
+_WARP_FLOATS = 32 * 16  # of a tile: sixteen a thread, so that a multiprocessor's registers hold many warps
+
+
+def block_shape(kernel: Any, width: int) -> dict[str, int]:
+    """A tile of ENTRIES non-zeros by TOPICS columns, and its warps.
+
+    It follows from the width alone. Tuning by the clock would change the order of sums from one run to the next.
+    """
+    topics = 1 << (width - 1).bit_length()
+    # Most words of a minibatch are in very few of its documents, so a word gets fewer warps than a document.
+    least = 1 if kernel is kernels.update or topics <= 32 else 2 if topics == 64 else 4
+    warps = min(max(least, topics // _WARP_FLOATS), 16)
+    entries = max(1, min(16, warps * _WARP_FLOATS // topics))
+    # Told of no limit on registers, ptxas saves a few by waiting for a tile's rows one after another.
+    return {"ENTRIES": entries, "TOPICS": topics, "num_warps": warps, "maxnreg": 128}
+
+
+def _launch(kernel: Any, n_programs: int, right: Tensor, *arguments: Any) -> None:
+    if n_programs and not right.is_meta:
+        with torch.cuda.device_of(right):  # Triton launches on the current card, wherever its arguments are
+            kernel[(n_programs,)](*arguments, **block_shape(kernel, right.shape[1]))
+
+
+def _padded(matrix: Tensor) -> Tensor:
+    """A matrix whose rows can be gathered."""
+    missing = aligned_width(matrix.shape[1]) - matrix.shape[1]
+    return (torch.nn.functional.pad(matrix.float(), (0, missing)) if missing else matrix.float()).contiguous()
+
+
+def _over_rows(
+    kernel: Any,
+    counts: Counts,
+    left: Tensor,
+    right: Tensor,
+    *arguments: Any,
+    slot_logs: Tensor | None = None,
+    directions: Tensor | None = None,
+) -> None:
+    """Fill the slots of the long rows, and then run `kernel` on every row. `right` is padded."""
+    # The kernels check no bounds.
+    if counts.shape != (left.shape[0], right.shape[0]) or left.shape[1] > right.shape[1]:
+        raise ValueError(f"counts of shape {tuple(counts.shape)} do not fit factors of {left.shape} and {right.shape}")
+    if not counts.values.device == left.device == right.device:
+        raise ValueError(f"counts on {counts.values.device} do not fit factors on {left.device} and {right.device}")
+    n_slots, width = counts.slot_owners.shape[0], right.shape[1]
+    sparse = counts.offsets.contiguous(), counts.columns.contiguous(), counts.values.float().contiguous()
+    shared = *sparse, left, left.stride(0), left.shape[1], right, width, right.new_empty(n_slots, width)
+    _launch(kernels.pieces, n_slots if n_slots > 1 else 0, right, *shared, slot_logs, directions, counts.slot_owners)
+    _launch(kernel, len(counts), right, *shared, *arguments)
+
+
+def walk(counts: Counts, theta: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    theta = theta.float().contiguous()
+    value, gradient = theta.new_empty(len(counts)), torch.empty_like(theta)
+    logs = theta.new_empty(counts.slot_owners.shape)
+    _over_rows(kernels.walk, counts, theta, _padded(table), logs, None, gradient, value, slot_logs=logs)
+    return value, gradient
+
+
+def curvature(counts: Counts, theta: Tensor, table: Tensor, direction: Tensor) -> Tensor:
+    theta, direction = theta.float().contiguous(), direction.float().expand_as(theta).contiguous()
+    out = torch.empty_like(theta)
+    _over_rows(kernels.walk, counts, theta, _padded(table), None, direction, out, None, directions=direction)
+    return out
+
+
+def _sweeps(
+    counts: Counts,
+    table: Tensor,
+    scale: Tensor,
+    prior: Tensor,
+    corrections: Tensor,
+    draws: Tensor | None,
+    shrink: float,
+    seed: int,
+) -> Tensor:
+    """A sweep is a launch of its own, since all the pieces of a long document must end before the next begins."""
+    table = _padded(table)
+    scale, prior, corrections = (x.float().contiguous() for x in (scale.expand_as(prior), prior, corrections))
+    theta = (prior * scale).expand(len(counts), -1)
+    for number in range(corrections.shape[0] + 1):
+        out = table.new_empty(theta.shape)
+        ending = (corrections, number, out, None) if number < corrections.shape[0] else (None, number, out, draws)
+        _over_rows(kernels.sweep, counts, theta, table, scale, prior, *ending, shrink, seed)
+        theta = out
+    return theta
+
+
+def encode(counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, corrections: Tensor) -> Tensor:
+    return _sweeps(counts, table, scale, prior, corrections, None, 0.0, 0)
+
+
+def sample(
+    counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, corrections: Tensor, shrink: float, seed: int
+) -> tuple[Tensor, Tensor]:
+    draws = table.new_empty(len(counts), prior.shape[0])
+    return _sweeps(counts, table, scale, prior, corrections, draws, float(shrink), int(seed)), draws
+
+
+def update(words: Counts, theta: Tensor, table: Tensor, prior: Tensor, step: float, weight: float) -> Tensor:
+    if not table.is_contiguous() or table.shape[1] < theta.shape[1]:
+        raise ValueError("a table that is updated in place must be contiguous, with a column for each topic")
+    topics, prior = table[:, : theta.shape[1]], prior.float().expand(table.shape[0]).contiguous()
+    _over_rows(kernels.update, words, topics, _padded(theta), prior, float(step), float(step * weight))
+    return table.sum(0)[: theta.shape[1]]
