@@ -1,0 +1,132 @@
+"""Seeded topics: their word prior, their start, and the reviews that keep each one about its seeds.
+
+A light prior is all that a real theme needs. But a topic whose theme is missing, or small, drifts to whatever else
+wants explaining, and no fixed strength suits both. So the prior starts light, and grows only for a topic that strays.
+Under a heavy prior a topic can hold little but the prior's words, and the other topics take over the rest.
+"""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_matrix
+from torch import Tensor
+
+from torchtopics.errors import DataWarning
+from torchtopics.inference.themes import ALONE, Theme, companions, context, draw_examples, normalized
+from torchtopics.inference.trainer import Callback, Trainer
+from torchtopics.ops import Counts
+
+_LIGHT, _FIRM, _HEAVY = 0.01, 0.1, 10.0  # weights of a topic's extra prior, over the tokens of an average topic
+_GROWTH = 3.0
+_DOUBTFUL, _STRAYED = 0.06, 0.012  # of `SeededTrainer.prominence`
+_BENCHMARK_RANK = 30
+_N_REVIEWS, _LEAST_GAP = 9, 6  # a gap is in steps
+_TINY = 0.1  # of an even share
+
+
+class SeededTrainer(Trainer):
+    """Starts the first S topics of a started model afresh, from `themes`. What it changes is in the model's buffers.
+
+    Attributes:
+        anchors: (V, S) each theme's seeds and their companions, summing to 1. The prior grows on these.
+        starts: (V, S) the distribution of words around each theme's seeds.
+    """
+
+    def __init__(self, *arguments: Any, themes: Sequence[Theme], strength: float) -> None:
+        super().__init__(*arguments)
+        topics, frequencies = self.module.topics, self.documents.frequencies
+        self.themes, self.topic_tokens = themes, self.documents.n_tokens / topics.n_topics
+        owners = np.repeat(np.arange(len(themes)), [len(theme.columns) for theme in themes])
+        columns = np.array([column for theme in themes for column in theme.columns], np.int64)
+        examples, holds = draw_examples(self.documents, columns, self.seed)
+        self._keep_evidence(examples, holds, columns, owners)
+
+        priors, anchors, starts = np.zeros((3, topics.n_words, len(themes)), np.float32)
+        for k, theme in enumerate(themes):
+            seeds, found = columns[owners == k], holds[owners == k]
+            if not found.nnz:
+                # The prior has to rest on some word, and the rarest takes the fewest tokens from the other topics.
+                anchors[seeds if len(seeds) else frequencies.argmin(), k] = 1 / max(1, len(seeds))
+                priors[:, k] = _HEAVY * anchors[:, k]
+                continue
+            weights = np.sqrt(frequencies[seeds])
+            priors[seeds, k] = _LIGHT * strength * weights / weights.sum()
+            anchor = companions(examples, found, frequencies, theme.n_seeds)
+            anchor[seeds] = 0
+            anchor[seeds] = (1.5 * anchor.max() or 1) * weights / weights.mean()
+            anchors[:, k], starts[:, k] = anchor / anchor.sum(), context(examples, found)
+        self.anchors, self.starts = self._tensor(anchors), self._tensor(starts)
+        topics.extra_prior = self._tensor(priors) * self.topic_tokens
+        self._set_counts(self.starts * self.topic_tokens)
+
+    def _keep_evidence(self, examples: csr_matrix, holds: csr_matrix, columns: np.ndarray, owners: np.ndarray) -> None:
+        """Keep, for `prominence`, each seed's documents without it, and the weights of a mean over its tokens."""
+        parts, n_drawn = normalized(holds), holds.getnnz(1)
+        contexts = examples[parts.indices]
+        contexts.data[contexts.indices == columns.repeat(parts.getnnz(1)).repeat(contexts.getnnz(1))] = 0
+        means = csr_matrix((parts.data, np.arange(parts.nnz), parts.indptr), (len(columns), parts.nnz))
+        self.contexts, self.means = (Counts.of(matrix).to(self.module.device) for matrix in (contexts, means))
+        trust = n_drawn / (n_drawn + 3)  # two or three documents can share a topic by chance
+        tokens = trust**3 * self.documents.frequencies[columns]
+        self.seed_tokens = self._tensor(tokens[:, None] * (owners[:, None] == np.arange(len(self.themes))))
+        self.n_seeds = self._tensor(np.array([theme.n_seeds for theme in self.themes]))
+
+    def run(self, callbacks: Iterable[Callback] = ()) -> None:
+        super().run(callbacks)
+        shares = self.module.topics.shares().tolist()
+        pairs = zip(self.themes, shares, strict=False)
+        if tiny := [f"{theme.name!r} ({share:.2%})" for theme, share in pairs if share < _TINY / len(shares)]:
+            message = (
+                f"These seeded topics hold almost none of the tokens: {', '.join(tiny)}. Either the corpus has little "
+                "of the theme, or it takes commoner seed words to find it."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
+
+    def _after_move(self, step: int, seed: int) -> None:
+        last = int(self.schedule.averaging_from * self.schedule.n_steps) - 1
+        gap = max(_LEAST_GAP, last // _N_REVIEWS)
+        due = min(gap // 2, last) <= step <= last and (last - step) % gap == 0
+        if due and len(self.contexts) and self.module.topics.n_topics > 1:
+            self.review(_HEAVY if step == last else _FIRM)
+        super()._after_move(step, seed)
+
+    def review(self, least: float) -> None:
+        """Firm up the prior of the doubtful topics. Restart those that have strayed, under one of `least` or more."""
+        topics, prominence, counts = self.module.topics, self.prominence(), self._counts()
+        anchored = (counts * (self.anchors > 0)).sum(0) > counts.sum(0) / 2
+        strayed, weight = (prominence < _STRAYED) & ~anchored, topics.extra_prior.sum(0) / self.topic_tokens
+        wanted = torch.where(strayed, (_GROWTH * weight).clamp(least, _HEAVY), _FIRM * (prominence < _DOUBTFUL))
+        topics.extra_prior += self.anchors * ((wanted - weight).clamp_min(0) * self.topic_tokens)
+        sizes = self.topic_tokens * (_FIRM / wanted.clamp_min(_FIRM)) ** 2  # each new chance is a smaller one
+        self._set_counts(torch.where(strayed, self.starts * sizes, counts))
+
+    def prominence(self) -> Tensor:
+        """(S,) how far each topic is about its seeds. Real themes give 0.05 to 10, and unrelated topics under 0.01.
+
+        The prior hands a topic its seeds wherever they occur, so their counts in it prove nothing. It earns a seed by
+        its share of the other words in the seed's documents, beyond its share of any document. The cube keeps a small
+        part of a common word from counting. The earned tokens are measured against those of the topic's 30th word.
+        """
+        topics, n_seeded = self.module.topics, len(self.themes)
+        embeddings, usual = self.module(self.contexts), topics.shares()[:n_seeded]
+        near = self.means.weighted_sum(self.means.values, embeddings[:, :n_seeded] / embeddings.sum(1, keepdim=True))
+        earned = self.seed_tokens * ((near - usual) / (1 - usual + 1e-6)).clamp_min(0) ** 3
+        agreed = (earned.sqrt().sum(0) ** 2 - (1 - ALONE) * earned.sum(0)) / (self.n_seeds - 1 + ALONE)
+        rank = min(_BENCHMARK_RANK, 1 + topics.n_words // 10)
+        return agreed / (self._counts() + topics.prior[:, None]).topk(rank, dim=0).values[-1]
+
+    def _counts(self) -> Tensor:
+        """(V, S) the seeded topics' expected counts."""
+        topics = self.module.topics
+        return (topics.table[:, : topics.n_seeded] - topics.extra_prior - topics.prior[:, None]).clamp_min(0)
+
+    def _set_counts(self, counts: Tensor) -> None:
+        topics = self.module.topics
+        table = counts + topics.extra_prior + topics.prior[:, None]
+        topics.table[:, : topics.n_seeded], topics.totals[: topics.n_seeded] = table, table.sum(0)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, dtype=torch.float32, device=self.module.device)

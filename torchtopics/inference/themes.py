@@ -1,0 +1,68 @@
+"""What the training documents say about some seed words, before any topic is fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import csr_matrix, diags
+
+from torchtopics.inference.documents import Documents
+
+ALONE = 0.2  # what a seed counts for where no other agrees with it
+_SEARCHED = 1 << 23  # non-zeros searched for seeds
+_EXAMPLES = 2048  # documents that stand for all those with a seed
+
+
+@dataclass(frozen=True)
+class Theme:
+    """One topic's seeds: the columns of those in the vocabulary, and the number of the others."""
+
+    name: str
+    columns: Sequence[int]
+    n_unknown: int = 0
+
+    @property
+    def n_seeds(self) -> int:
+        return len(self.columns) + self.n_unknown
+
+
+def draw_examples(documents: Documents, columns: np.ndarray, seed: int) -> tuple[csr_matrix, csr_matrix]:
+    """Some random documents with each seed, (n, V), and each seed's counts in those drawn for it, (seeds, n)."""
+    pool = documents.sample(max(1, len(documents) * _SEARCHED // max(documents.counts.nnz, _SEARCHED)), seed)
+    holds, rng = pool[:, columns].T.tocsr(), np.random.default_rng(seed)
+    most = max(32, _EXAMPLES // max(8, len(columns)))
+    for first, last in pairwise(holds.indptr):
+        holds.data[first + rng.permutation(last - first)[most:]] = 0
+    holds.eliminate_zeros()
+    rows = np.unique(holds.indices)
+    return pool[rows], holds[:, rows]
+
+
+def normalized(holds: csr_matrix) -> csr_matrix:
+    """Each row over its sum."""
+    return (diags(1 / np.maximum(holds.sum(1).A1, 1e-30)) @ holds).tocsr()
+
+
+def context(examples: csr_matrix, holds: csr_matrix) -> np.ndarray:
+    """(V,) the distribution of words around one theme's seeds. A document with several of them counts for much more."""
+    parts = normalized(holds)
+    weights = parts.sqrt().sum(0).A1 ** 2 - (1 - ALONE) * parts.sum(0).A1
+    words = examples.T @ (weights / examples.sum(1).A1)
+    return words / words.sum()
+
+
+def companions(examples: csr_matrix, holds: csr_matrix, frequencies: np.ndarray, n_seeds: int) -> np.ndarray:
+    """(V,) weights for the words that plainly keep company with two or more of a theme's seeds, or with its only one.
+
+    A seed that the corpus uses in another sense has companions too, but the other seeds do not share them.
+    """
+    roots, squares = np.zeros((2, len(frequencies)))
+    for first, last in pairwise(holds.indptr):
+        near = examples[holds.indices[first:last]]
+        lengths, seen = near.sum(1).A1, near.getnnz(0)
+        # The documents that have a word, less their sampling error and twice those that would have it by chance.
+        excess = seen - 1.5 * np.sqrt(seen) - 2 * lengths.sum() * frequencies / frequencies.sum()
+        rates = near.T @ (1 / lengths / len(lengths)) * excess.clip(0) / np.maximum(seen, 1)
+        roots, squares = roots + np.sqrt(rates), squares + rates
+    return squares if n_seeds == 1 else np.where(roots**2 > 1.001 * squares, roots**2 - squares, 0)
