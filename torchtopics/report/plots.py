@@ -44,9 +44,9 @@ def plot_top_words(topics: Mapping[str, pd.Series]) -> Figure:
     return figure
 
 
-def plot_shares(names: Sequence[str], shares: np.ndarray) -> Figure:
+def plot_shares(names: Sequence[str], shares: np.ndarray, unit: str = "tokens") -> Figure:
     """Each topic's share (K,) of the tokens. Where there are too many to name, they go by their numbers."""
-    label = "Share of the training tokens"
+    label = f"Share of the training {unit}"
     if len(names) > _MAX_NAMED_TOPICS:
         figure, (axes,) = new_figure()
         axes.stairs(shares, np.arange(len(shares) + 1) - 0.5, fill=True, color=ACCENT)

@@ -1,0 +1,89 @@
+"""Write a run's report: one HTML file that works offline."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torchtopics
+from torchtopics.cli import options
+from torchtopics.cli.runs import run_corpus
+from torchtopics.config import RESOLVED
+from torchtopics.errors import InputError
+
+if TYPE_CHECKING:
+    from torchtopics.data import Corpus
+
+REPORT = "report.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_run(parser)
+    parser.add_argument("data", nargs="?", metavar="DATA", help="Texts or counts. By default, the run's own.")
+    parser.add_argument("--out", type=Path, metavar="FILE", help=f"A new .html file. By default, RUN/{REPORT}.")
+    options.add_device(parser)
+    group = add_report_options(parser)
+    group.add_argument(
+        "--text", dest="no_text", action="store_false", help="Show excerpts, though the run was made with --no-text."
+    )
+    options.add_read_options(parser)
+
+
+def add_report_options(parser: argparse.ArgumentParser) -> Any:
+    """The flags that `write_report` reads. Returns their group."""
+    group = parser.add_argument_group("the report")
+    group.add_argument("--no-text", action="store_true", help="Leave the documents' excerpts out of the report.")
+    group.add_argument("--by", nargs="+", metavar="COLUMN", help="Show the topics' shares by these groups or dates.")
+    group.add_argument("--freq", metavar="PERIOD", help="day, week, month, quarter or year. By default, from the span.")
+    group.add_argument("--date-format", metavar="FORMAT", help="Such as %%d/%%m/%%Y, where the dates leave it open.")
+    return group
+
+
+def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """Take defaults from the run, so that one that was made with --no-text stays without."""
+    import yaml
+
+    path = Path(arguments.run, RESOLVED)
+    try:
+        settings = yaml.safe_load(path.read_bytes()) if path.is_file() else None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if isinstance(settings, dict):
+        same_groups = not arguments.data and not arguments.by and Path(str(settings.get("data"))).exists()
+        names = ("no_text", "by", "freq", "date_format") if same_groups else ("no_text",)
+        parser.set_defaults(**{name: settings[name] for name in names if name in settings})
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.out and arguments.out.exists():
+        raise InputError(f"{arguments.out} exists. Choose another --out, or remove it first.")
+    model = torchtopics.load(arguments.run, arguments.device)
+    try:
+        corpus = run_corpus(model, arguments)
+    except InputError as error:
+        if arguments.data or arguments.by:
+            raise
+        corpus = None
+        options.say(f"Note: {error}", "The report will have the topics, but no documents and no coherence.")
+    print(f"Wrote {write_report(model, corpus, Path(arguments.run), arguments, arguments.out)}.")
+
+
+def check_report_options(corpus: "Corpus", arguments: argparse.Namespace) -> None:
+    """Refuse now what `write_report` would refuse after training."""
+    from torchtopics.report.breakdowns import groups_of
+
+    groups_of(corpus, arguments.by or (), arguments.freq, arguments.date_format)
+
+
+def write_report(
+    model: Any, corpus: "Corpus | None", folder: Path, arguments: argparse.Namespace, path: Path | None = None
+) -> Path:
+    """Write the report of the run in `folder`, by default into it. The corpus is in the model's columns."""
+    return model.report(
+        path or folder / REPORT,
+        corpus,
+        text=not arguments.no_text,
+        by=arguments.by,
+        freq=arguments.freq,
+        date_format=arguments.date_format,
+        title=folder.resolve().name,
+    )

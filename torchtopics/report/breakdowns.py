@@ -1,0 +1,76 @@
+"""Topic shares by the columns that the user names, for the page."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from torchtopics.data import Corpus
+from torchtopics.data.columns import require_column
+from torchtopics.errors import InputError
+from torchtopics.evaluation.shares import grouping
+from torchtopics.evaluation.variables import variables
+
+MAX_GROUPS = 1000
+_SHOWN_GROUPS = 40
+_LABEL_CHARACTERS = 80
+_THIN_PERIOD = 5  # documents
+
+
+def groups_of(corpus: Corpus, by: Sequence[str], freq: str | None, date_format: str | None) -> pd.DataFrame:
+    """Each document's group or period in each column of `by`. It needs no model, so it can be checked before a fit."""
+    if not by:
+        if freq or date_format:
+            raise InputError("--freq and --date-format apply to a column of dates. Name one with --by.")
+        return pd.DataFrame()
+    names = [require_column(list(corpus.columns), name, "--by") for name in by]
+    table = grouping(variables(corpus, corpus.columns[list(dict.fromkeys(names))], "--by"), freq, date_format)
+    for name, values in table.items():
+        if not 0 < (count := values.nunique()) <= MAX_GROUPS:
+            remedy = "Choose a longer --freq." if values.dtype.kind == "M" else "Name a column of groups or of dates."
+            raise InputError(f"The report shows 1 to {MAX_GROUPS:,} groups, but {name!r} has {count:,}. {remedy}")
+    return table
+
+
+def breakdown(model: Any, corpus: Corpus, groups: pd.Series, freq: str | None) -> dict[str, Any]:
+    """The labels of one column's groups, and the shares with their intervals, each (K, groups)."""
+    dated, n_topics = groups.dtype.kind == "M", len(model.components_)
+    table = model.topic_shares(corpus, groups, freq if dated else None)
+    firsts = table.iloc[::n_topics]
+    values, sizes = firsts.iloc[:, 0], firsts["documents"].to_numpy()
+    note = (
+        f"This topic’s mean share of a document in each {'period' if dated else 'group'}, "
+        f"with its {table.attrs['confidence']:.0%} confidence interval."
+    )
+    kept, thin = np.arange(len(sizes)), sizes < _THIN_PERIOD
+    if dated and 0 < sizes[thin].sum() < sizes.sum() / 50:  # a few stray dates would stretch the axis
+        kept = kept[~thin]
+        note += f" Periods with fewer than {_THIN_PERIOD} documents are left out."
+    elif not dated and len(sizes) > _SHOWN_GROUPS:
+        kept = np.sort(np.argsort(-sizes, kind="stable")[:_SHOWN_GROUPS])
+        note += f" These are the {len(kept)} largest groups of {len(sizes):,}."
+    return {
+        "column": str(groups.name),
+        "note": note,
+        "labels": labels(values.iloc[kept]),
+        "places": (values - values.iloc[0]).dt.days.iloc[kept].tolist() if dated else None,
+        "documents": sizes[kept].tolist(),
+        **{name: _by_topic(table[name], n_topics)[:, kept].tolist() for name in ("share", "low", "high")},
+    }
+
+
+def _by_topic(values: pd.Series, n_topics: int) -> np.ndarray:
+    """(K, groups). A group of one document has no interval, which the page gets as null."""
+    numbers = values.to_numpy(float).round(4).reshape(-1, n_topics).T
+    return np.where(np.isnan(numbers), None, numbers)  # type: ignore[call-overload]
+
+
+def labels(values: pd.Series) -> list[str]:
+    """Groups or ids as short strings, and missing ones as empty strings. A period goes by its first day."""
+    if values.dtype.kind == "M":
+        starts = values.dropna().dt
+        form = "%Y" if starts.is_year_start.all() else "%Y-%m" if starts.is_month_start.all() else "%Y-%m-%d"
+        values = values.dt.strftime(form)
+    texts = ["" if missing else str(value) for value, missing in zip(values, values.isna(), strict=True)]
+    return [text if len(text) <= _LABEL_CHARACTERS else text[:_LABEL_CHARACTERS] + "…" for text in texts]

@@ -1,0 +1,199 @@
+"""What the report says of a fitted estimator and its corpus, as plain values for the template."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from torchtopics.data import Corpus
+from torchtopics.errors import InputError
+from torchtopics.evaluation.coherence import npmi
+from torchtopics.evaluation.words import diversity, exclusivity, top_columns
+from torchtopics.report import vocabulary
+from torchtopics.report.breakdowns import breakdown
+from torchtopics.report.documents import Cards, find_top_documents, has_scores
+from torchtopics.report.layout import MAX_MAPPED, topic_map
+
+_SCORED_WORDS = 10
+_EXCERPT_WORDS = 25
+_SCORED_DOCUMENTS = 1000  # of a corpus that the model was not fitted on
+_CURVE_POINTS = 200
+_TYPICAL = "It is underlined if that topic has a third or more of all its uses."
+
+Score = tuple[str, str, str]
+"""A name, a value, and what it means."""
+
+
+def contents(
+    model: Any, corpus: Corpus | None, title: str, text: bool, groups: pd.DataFrame, freq: str | None
+) -> dict[str, Any]:
+    """The template's values. Those under `data` go to the page's script. `groups` is from `breakdowns.groups_of`."""
+    phi, shares, unit = np.ascontiguousarray(model.components_), model.token_shares_, model._unit()
+    frequencies, top = shares @ phi, top_columns(phi, max(_SCORED_WORDS, _EXCERPT_WORDS))
+    shown = vocabulary.slider_words(phi, shares)
+    searchable = vocabulary.searchable_words(frequencies, shown)
+    places = {column: place for place, column in enumerate(searchable.tolist())}
+    top_words = [[model.vocabulary_[v] for v in row] for row in top.tolist()]
+    top = top[:, :_SCORED_WORDS]
+
+    topics = _topics(model, phi, top, top_words)
+    for k, (topic, columns) in enumerate(zip(topics, shown, strict=True)):
+        topic["words"] = [places[column] for column in columns.tolist()]
+        topic["probabilities"] = _rounded(phi[k, columns] + 1e-30, 5)
+        topic["uses"] = _rounded((phi[k, columns] + 1e-30) * shares[k] / (frequencies[columns] + 1e-15), 5)
+    coherence = None
+    if corpus is not None:
+        coherence, found = npmi(top, corpus.counts), find_top_documents(model, corpus)
+        cards = Cards(model, corpus, sorted(set().union(*found.rows)), groups, text, places)
+        for k, topic in enumerate(topics):
+            topic |= {"npmi": round(float(coherence[k]), 4), "leads": int(found.leads[k])}
+            topic["documents"] = [cards.card(row, k, top_words[k]) for row in found.rows[k]]
+
+    n_topics, n_words = phi.shape
+    mapped = f" Only the {MAX_MAPPED:,} largest are shown." if n_topics > MAX_MAPPED else ""
+    pipeline = model.lexicon_.pipeline
+    data = {
+        "topics": topics,
+        "words": [model.vocabulary_[v] for v in searchable.tolist()],
+        "wordTopics": vocabulary.topics_of_words(phi, shares, searchable),
+        "groups": [breakdown(model, corpus, values, freq) for _, values in groups.items()] if corpus else [],
+        "curves": _curves(model._history),
+        "unit": unit,
+        "hasScores": has_scores(model),
+        "language": pipeline.language if pipeline and pipeline.language != "none" else None,
+        "shownWords": vocabulary.SHOWN_WORDS,
+        "mapNote": f"Area is share of the training {unit}. Neighbours, and topics of one colour, favour the same words; "
+        f"long distances mean little.{mapped}",
+        "searchNote": "It may be a stop word, or too rare or too common to have been kept."
+        if len(searchable) == n_words
+        else f"The search knows the commonest {len(searchable):,} of the model’s {n_words:,} words.",
+    }
+    sizes = [_count(n_topics, "topic"), *([_count(len(corpus), "document")] if corpus else [])]
+    return {
+        "title": title,
+        "headline": [type(model).__name__, *sizes, f"a vocabulary of {n_words:,}"],
+        "unit": unit,
+        "slider_step": vocabulary.SLIDER_STEP,
+        "rows": list(zip(model.topic_names, shares, (words[:_SCORED_WORDS] for words in top_words), strict=True)),
+        "documents_note": _documents_note(model, corpus, text),
+        "scores": [*_held_out_scores(model, corpus), *_word_scores(phi, top, coherence)],
+        **_corpus_summary(model, corpus, text),
+        "data": data,
+    }
+
+
+def _topics(model: Any, phi: np.ndarray, top: np.ndarray, top_words: list[list[str]]) -> list[dict[str, Any]]:
+    layout, exclusive = topic_map(phi, model.token_shares_), exclusivity(top, phi)
+    topics = []
+    for k, (name, default, words) in enumerate(zip(model.topic_names, model._default_names(), top_words, strict=True)):
+        named, circle = name != default, layout.circles[k]
+        topics.append(
+            {
+                "name": name,
+                "named": named,
+                "label": name if named else ", ".join(words[:3]),
+                "preview": ", ".join(words[0 if named else 3 : _SCORED_WORDS]),
+                "share": float(model.token_shares_[k]),
+                "exclusivity": round(float(exclusive[k]), 4),
+                "circle": None if np.isnan(circle[0]) else circle.round(5).tolist(),
+                "family": int(layout.families[k]),
+                "similar": layout.similar[k],
+            }
+        )
+    return topics
+
+
+def _held_out_scores(model: Any, corpus: Corpus | None) -> list[Score]:
+    scores: dict[str, float] = {}
+    where = f"{_count(len(model.validation_rows_), 'document')} held out of training"
+    if corpus is not None:
+        rows = model.validation_rows_
+        if corpus.fingerprint() != model.fingerprint_:
+            rows = np.arange(0, len(corpus), -(-len(corpus) // _SCORED_DOCUMENTS))
+            where = f"{_count(len(rows), 'document')} of this corpus (too low if the model was trained on them)"
+        if len(rows):
+            with suppress(InputError):  # they have too few words to hold any out
+                scores = model.evaluate(Corpus(corpus.counts, corpus.vocabulary)[rows])
+    elif model._history and "perplexity/validation" in model._history[-1]:
+        scores = {"perplexity": model._history[-1]["perplexity/validation"]}
+    if not scores:
+        return [("Held-out perplexity", "none", "It needs documents that were held out of training.")]
+    meaning = f"In predicting half of a document from its other half, on {where}. Lower is better."
+    if "baseline_perplexity" in scores:
+        meaning += f" With one topic it is {scores['baseline_perplexity']:,.0f}."
+    lines = [("Held-out perplexity", f"{scores['perplexity']:,.0f}", meaning)]
+    if model.weighting_ == "binary" and "precision_at_10" in scores:
+        popular = scores["popular_precision_at_10"]
+        meaning = (
+            f"The share of 10 recommended items that the row turns out to have. The most popular get {popular:.3f}."
+        )
+        lines.append(("Precision at 10", f"{scores['precision_at_10']:.3f}", meaning))
+    return lines
+
+
+def _word_scores(phi: np.ndarray, top: np.ndarray, coherence: np.ndarray | None) -> list[Score]:
+    words = f"top {top.shape[1]} words"
+    together = f"How often a topic’s {words} occur in the same documents, from −1 to 1. Chance gives 0."
+    owned = f"How much of each of its {words} a topic has to itself, from 0 to 1."
+    return [
+        *([] if coherence is None else [("Coherence (NPMI)", f"{coherence.mean():.3f}", together)]),
+        ("Diversity", f"{diversity(top):.2f}", f"The share of all topics’ {words} that are distinct."),
+        ("Exclusivity", f"{exclusivity(top, phi).mean():.2f}", owned),
+    ]
+
+
+def _curves(history: Sequence[dict[str, float]]) -> list[dict[str, Any]]:
+    history = history[:: -(1 + len(history) // _CURVE_POINTS)][::-1]
+    curves = []
+    for kind, title in (("elbo", "ELBO per token"), ("perplexity", "Perplexity")):
+        lines = []
+        for key, name in ((f"{kind}/train", "training"), (f"{kind}/validation", "held out")):
+            if logged := [figures for figures in history if np.isfinite(figures.get(key, np.nan))]:
+                values = _rounded([figures[key] for figures in logged], 5)
+                lines.append({"name": name, "x": [figures["step"] for figures in logged], "y": values})
+        if lines:
+            curves.append({"title": title, "lines": lines})
+    return curves
+
+
+def _documents_note(model: Any, corpus: Corpus | None, text: bool) -> str:
+    if corpus is None:
+        return "This report was made without the documents."
+    ranking = (
+        f"Ranked by score: about how many of the document’s {model._unit()} belong to this topic."
+        if has_scores(model)
+        else "Ranked by this topic’s share of the document."
+    ) + " Copies are shown once."
+    if not text:
+        return f"{ranking} Their text was left out of this report."
+    shown = "These are each one’s commonest words" if corpus.texts is None else "These are excerpts"
+    return f"{ranking} {shown}, and a word has the colour of its likeliest topic there. " + _TYPICAL
+
+
+def _corpus_summary(model: Any, corpus: Corpus | None, text: bool) -> dict[str, Any]:
+    facts = {"Vocabulary": f"{model.n_features_in_:,}", "Weighting": model.weighting_}
+    removed: dict[str, list[str]] = {}
+    if corpus is None:
+        return {"corpus": facts, "removed": removed, "notes": ["This report was made without the documents."]}
+    summary = corpus.summary()
+    facts = {"Documents": f"{summary.documents:,}", "Tokens": f"{summary.tokens:,}"} | facts
+    facts |= {"Empty documents": f"{summary.empty:,}", "Exact duplicates": f"{summary.duplicates:,}"}
+    notes = []
+    if corpus.fingerprint() != model.fingerprint_:
+        unknown = corpus.unknown_tokens / max(1, corpus.unknown_tokens + summary.tokens)
+        facts["Tokens outside the vocabulary"] = f"{unknown:.1%}"
+        notes.append("These are not the documents that the model was fitted on. The topics’ shares are from training.")
+    # A word that is rare or overlong could give a document away.
+    for word, _, reason in summary.removed if text else []:
+        removed.setdefault(reason, []).append(word if len(word) <= 30 else word[:30] + "…")
+    return {"corpus": facts, "removed": removed, "notes": notes}
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def _rounded(values: Any, digits: int) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in np.asarray(values).tolist()]
