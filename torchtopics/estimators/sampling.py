@@ -16,6 +16,7 @@ from torchtopics.ops import Counts, kernel_threads
 if TYPE_CHECKING:
     from torchtopics.estimators.posterior import Posterior
 
+_HOPELESS_R_HAT = 1.5  # the chains are in different modes, which a few times the sweeps will not mend
 _MAX_TALLY = 2**24  # the last whole number that float32 counts to
 
 
@@ -40,13 +41,13 @@ class Sampling(BaseTopicEstimator):
         Args:
             chains: How many.
             draws: How many each chain keeps, after a warm-up half as long. By default 250, and fewer on a large corpus.
-            thin: The sweeps from one draw to the next. By default it follows from the size of the corpus.
+            thin: The sweeps from one draw to the next. By default it follows from the size of the corpus, and on a
+                small one the chains go on with a larger `thin` if they have nearly converged.
             random_state: A seed. By default, the model's.
-            progress: Called after each draw with the number done and the number in all, warm-up included.
+            progress: Called after each draw with the number done and the number in this round, warm-up included.
         """
         from torchtopics.estimators.posterior import Posterior
-        from torchtopics.inference.draws import Draws
-        from torchtopics.inference.sampler import Plan, Sampler
+        from torchtopics.inference.sampler import Sampler, plans
 
         chains = checks.whole_number("chains", chains, 1, 1000)
         draws = draws if draws is None else checks.whole_number("draws", draws, 8)
@@ -54,17 +55,12 @@ class Sampling(BaseTopicEstimator):
         seed = checks.seed_of(self.random_state if random_state is None else random_state)
         corpus, module = self._corpus(data), cast(Admixture, self.module_)
         counts = self._sampled_counts(corpus.counts)
-        plan = Plan.default(counts, module.topics.n_topics, chains, draws, thin)
         with kernel_threads():
             sampler = Sampler(module, counts, chains, seed)
-            kept = {name: Draws(chains, plan.draws, shape) for name, shape in sampler.shapes.items()}
-            for done, draw in enumerate(sampler.run(plan), 1):
-                for name, values in draw.items():
-                    kept[name].append(values)
-                if progress is not None:
-                    progress(done, plan.warmup + plan.draws)
-            del sampler
-            posterior = Posterior(self, corpus.ids, plan, kept)
+            for plan in plans(counts, module.topics.n_topics, chains, draws, thin):
+                posterior = Posterior(self, corpus.ids, plan, sampler.run(plan, progress or (lambda *_: None)))
+                if posterior.converged or posterior.diagnostics["r_hat"].max() > _HOPELESS_R_HAT:
+                    break
         if not posterior.converged:
             warnings.warn(posterior.verdict, DataWarning, stacklevel=3)
         return posterior

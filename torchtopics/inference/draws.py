@@ -30,12 +30,7 @@ class Draws:
 
     def __init__(self, n_chains: int, n_draws: int, shape: tuple[int, ...]) -> None:
         self.n_chains, self.n_draws, self.shape, self.size = n_chains, n_draws, shape, math.prod(shape)
-        n_bytes, folder = 4 * n_chains * n_draws * self.size, tempfile.gettempdir()
-        if n_bytes > IN_MEMORY and 2 * n_bytes > shutil.disk_usage(folder).free:
-            raise InputError(
-                f"The draws need over {n_bytes / 1e9:,.1f} GB, and {folder} has too little room. "
-                "Keep fewer draws, or set TMPDIR to a folder on a larger disk."
-            )
+        n_bytes = 4 * n_chains * n_draws * self.size
         self._file: IO[bytes] = io.BytesIO() if n_bytes <= IN_MEMORY else tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
@@ -84,6 +79,17 @@ class Draws:
             file.seek(4 * (index * self.size + first))
             file.readinto(out.data)
         return out
+
+
+def reserve(n_chains: int, n_draws: int, shapes: dict[str, tuple[int, ...]]) -> dict[str, Draws]:
+    """Empty `Draws` for each quantity, if the disk has room for them."""
+    n_bytes = 4 * n_chains * n_draws * sum(map(math.prod, shapes.values()))
+    if n_bytes > IN_MEMORY and n_bytes > shutil.disk_usage(folder := tempfile.gettempdir()).free:
+        raise InputError(
+            f"The draws need {n_bytes / 1e9:,.1f} GB, and {folder} has less room. "
+            "Keep fewer draws, or set TMPDIR to a folder on a larger disk."
+        )
+    return {name: Draws(n_chains, n_draws, shape) for name, shape in shapes.items()}
 
 
 def diagnose(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,6 @@
 """Blocked Gibbs sampling for LDA and Gamma-Poisson, started from a variational fit."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,16 +9,15 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from torchtopics.inference import hyperpriors
+from torchtopics.inference.draws import Draws, reserve
 from torchtopics.inference.elbo import seeded
 from torchtopics.models.admixture import Admixture
 from torchtopics.ops import Counts, gibbs, gibbs_cpu
 from torchtopics.ops.cpu import aligned_width
 
-Draw = dict[str, np.ndarray]
-"""One draw of every chain: doc_topics (C, D, K), topics (C, K, V), and each prior that is sampled."""
-
 _START_WEIGHT = 0.1  # of the fit's counts, so that the chains start with ten times its variance
-_SWEEPS_PER_PRIOR_STEP = 6
+_SWEEPS_PER_PRIOR_STEP = 8
+_MOST_EXTRA_WORK = 2e10  # in one chain: a few seconds
 
 
 @dataclass(frozen=True)
@@ -31,15 +29,16 @@ class Plan:
     warmup: int
     thin: int
 
-    @classmethod
-    def default(cls, counts: Counts, n_topics: int, chains: int, draws: int | None, thin: int | None) -> "Plan":
-        """Fill in what is left out from the corpus alone: a small one gets more sweeps and more draws."""
-        rows = sum(counts.shape)
-        work = (float(counts.lengths.sum()) + 16 * rows) * aligned_width(n_topics)
-        sweeps = min(max(2e9 / work, 2e6 / math.sqrt(work), 400), 8000)
-        usual = int(min(max(1e8 / (rows * n_topics), 25), 250))
-        draws = draws or usual
-        return cls(chains, draws, max(draws, usual) // 2, thin or max(1, round(sweeps / usual)))
+
+def plans(counts: Counts, n_topics: int, chains: int, draws: int | None, thin: int | None) -> list[Plan]:
+    """A plan, filled in from the corpus alone, and on a small corpus longer ones to go on with if it falls short."""
+    rows = sum(counts.shape)
+    work = (float(counts.lengths.sum()) + 16 * rows) * aligned_width(n_topics)  # of one sweep
+    usual = int(min(max(1e8 / (rows * n_topics), 25), 250))
+    draws = draws or usual
+    first = Plan(chains, draws, max(draws, usual) // 2, thin or round(min(max(2.2e6 / work**0.5, 400), 4000) / usual))
+    longer = [Plan(chains, draws, first.warmup // 4, first.thin * factor) for factor in (4, 12) if thin is None]
+    return [first, *(plan for plan in longer if plan.draws * plan.thin * work <= _MOST_EXTRA_WORK)]
 
 
 class Sampler:
@@ -61,26 +60,23 @@ class Sampler:
         self.pivot = module.topics.mean().sqrt()
         self.barred = self._distinct_labels()
 
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each quantity in one chain's draw."""
+    def run(self, plan: Plan, progress: Callable[[int, int], object]) -> dict[str, Draws]:
+        """Go on from where the chains are. The draws have their topics in the model's order."""
         (n_docs, n_words), k = self.counts.shape, self.chains.n_topics
-        priors = {name: self.priors[name].shape[1:] for name in self.sampled}
-        return {"doc_topics": (n_docs, k), "topics": (k, n_words), **priors}
-
-    def run(self, plan: Plan) -> Iterator[Draw]:
-        """Yield an empty draw for each of the warm-up, and then the draws, with their topics in the model's order."""
+        shapes = {"doc_topics": (n_docs, k), "topics": (k, n_words)}
+        kept = reserve(plan.chains, plan.draws, shapes | {name: self.priors[name].shape[1:] for name in self.sampled})
         summed = torch.zeros_like(self.pivot)
-        for step in range(plan.warmup):
+        for step in range(1, plan.warmup + plan.draws + 1):
             self.advance(plan.thin)
-            if 2 * step + 1 >= plan.warmup:
+            if step > plan.warmup:
+                for name, values in self.draw().items():
+                    kept[name].append(values)
+            elif 2 * step > plan.warmup:
                 summed += self._aligned_topics()[0].sum(0)
-            yield {}
-        if plan.warmup:  # the posterior's own mean tells similar topics apart better than the fit does
-            self.pivot = (summed / summed.sum(1, keepdim=True)).sqrt()
-        for _ in range(plan.draws):
-            self.advance(plan.thin)
-            yield self.draw()
+            if step == plan.warmup:  # the posterior's own mean tells similar topics apart better than the fit does
+                self.pivot = (summed / summed.sum(1, keepdim=True)).sqrt()
+            progress(step, plan.warmup + plan.draws)
+        return kept
 
     def advance(self, n_sweeps: int) -> None:
         """A step on the priors sums theta and phi out, so sweeps must follow it before anything is read."""
@@ -92,7 +88,8 @@ class Sampler:
                 self.backend.advance(self.counts, self.chains, min(stride, n_sweeps - done))
                 self._split = True
 
-    def draw(self) -> Draw:
+    def draw(self) -> dict[str, np.ndarray]:
+        """Where the chains are: doc_topics (C, D, K), topics (C, K, V), and each prior that is sampled."""
         topics, orders = self._aligned_topics()
         k = self.chains.n_topics
         theta = self.chains.theta[..., :k] * self.chains.gain[:, None, :k]

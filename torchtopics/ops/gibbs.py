@@ -35,7 +35,8 @@ def gamma(shape: Tensor) -> Tensor:
     return draws * (torch.rand_like(shape).log() / shape).clamp_min(LEAST_LOG).exp()
 
 
-def _tokens(ends: Tensor, size: int) -> "list[tuple[int, int]]":
+def _tokens(ends: Tensor, size: int) -> list[tuple[int, int]]:
+    """All the tokens as (first, last) pieces of at most `size`, given where each cell's tokens end."""
     n_tokens = int(ends[-1])
     return [(first, min(first + size, n_tokens)) for first in range(0, n_tokens, size)]
 

@@ -45,7 +45,10 @@ def _running_sum(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         x = args[0]
         for shift in (1, 2, 4, 8):
-            x = builder.fadd(x, _shuffle(builder, x.type(None), x, range(LANES - shift, 2 * LANES - shift)))
+            # Shifting zeros in compiles to an instruction that waits for its last result on AMD, so rotate and mask.
+            rotated = _shuffle(builder, x, x, [(i - shift) % LANES for i in range(LANES)])
+            kept = builder.fmul(rotated, x.type([float(i >= shift) for i in range(LANES)]), flags=("contract",))
+            x = builder.fadd(x, kept, flags=("contract",))
         return x
 
     return floats(floats), generate
@@ -63,25 +66,17 @@ def _count_less(_: Any, x: Any, y: Any) -> Any:
 
 
 @inlined
-def _next(state: Any) -> Any:
-    """SplitMix64: the next state, and 64 random bits."""
-    x = state = state + np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state, x ^ (x >> np.uint64(31))
-
-
-@inlined
 def _uniform(state: Any) -> Any:
-    state, bits = _next(state)
-    return state, np.float32(np.int64(bits >> np.uint64(40))) * np.float32(2.0**-24)
+    """The next state of Knuth's 64-bit congruential generator, and its leading bits as a number in [0, 1)."""
+    state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return state, np.float32(np.int64(state >> np.uint64(40))) * np.float32(2.0**-24)
 
 
 @inlined
 def _uniforms(state: Any) -> Any:
-    """The next state, and sixteen numbers strictly between 0 and 1."""
-    state, bits = _next(state)
-    keys = _mix(counting_from(bits) * 0x9E3779B9 ^ (bits >> np.uint64(32)))
+    """The next state, and its hash as sixteen numbers strictly between 0 and 1."""
+    state = _uniform(state)[0]
+    keys = _mix(_mix(counting_from(state >> np.uint64(32))) ^ state)
     return state, (to_float(keys >> 9) + 0.5) * 2.0**-23
 
 

@@ -63,12 +63,18 @@ def _read(path: Path) -> pd.DataFrame:
     return table
 
 
+def coverage(table: pd.DataFrame) -> float:
+    """The share of a table's `true` values that lie in their intervals."""
+    known = table.dropna(subset="true")
+    return float(known["true"].between(known["low"], known["high"]).mean())
+
+
 def plot_topic_words(table: pd.DataFrame, level: float = 0.8, converged: bool = True) -> "Figure":
     """A panel for each topic of `Posterior.topic_words_table`, with a line for each word."""
     from torchtopics.report.figures import plain
 
     n_words = int(table.groupby("topic").size().max())
-    figure, panels = _panels(table, level, converged, (3.0, 0.8 + 0.17 * n_words))
+    figure, panels = _panels(table, (3.0, 0.8 + 0.17 * n_words))
     for panel, rows in panels:
         places = np.arange(len(rows))
         _draw(panel, places, rows, upright=False)
@@ -76,7 +82,7 @@ def plot_topic_words(table: pd.DataFrame, level: float = 0.8, converged: bool = 
         panel.set_ylim(len(rows) - 0.5, -0.5)
         panel.set_xlim(left=0)
     figure.supxlabel("probability of the word in the topic", fontsize=10)
-    return _with_legend(figure, level)
+    return _with_legend(figure, table, level, converged)
 
 
 def plot_doc_topics(table: pd.DataFrame, level: float = 0.8, converged: bool = True, unit: str = "score") -> "Figure":
@@ -86,7 +92,7 @@ def plot_doc_topics(table: pd.DataFrame, level: float = 0.8, converged: bool = T
     """
     from torchtopics.report.figures import plain
 
-    figure, panels = _panels(table, level, converged, (3.6, 2.4))
+    figure, panels = _panels(table, (3.6, 2.4))
     for panel, rows in panels:
         places = np.unique(np.linspace(0, len(rows) - 1, _PLOTTED_DOCUMENTS).round().astype(int))
         rows = rows.sort_values("median", ascending=False, kind="stable").iloc[places]
@@ -96,12 +102,10 @@ def plot_doc_topics(table: pd.DataFrame, level: float = 0.8, converged: bool = T
             panel.set_xticks(places + 1, [plain(name, 12) for name in rows.iloc[:, 1]], rotation=90, fontsize=8)
     figure.supxlabel("documents, by falling median", fontsize=10)
     figure.supylabel(unit, fontsize=10)
-    return _with_legend(figure, level)
+    return _with_legend(figure, table, level, converged)
 
 
-def _panels(
-    table: pd.DataFrame, level: float, converged: bool, size: tuple[float, float]
-) -> tuple["Figure", list[tuple["Axes", pd.DataFrame]]]:
+def _panels(table: pd.DataFrame, size: tuple[float, float]) -> tuple["Figure", list[tuple["Axes", pd.DataFrame]]]:
     from torchtopics.report.figures import new_figure, plain
 
     topics = [rows for _, rows in table.groupby("topic")]
@@ -109,12 +113,6 @@ def _panels(
     for panel, rows in zip(axes, topics, strict=True):
         panel.set_title(plain(rows["name"].iloc[0], 28), fontsize=10)
         panel.tick_params(labelsize=8)
-    notes = [] if converged else ["The chains have not converged, so these intervals are rough."]
-    if "true" in table and len(known := table.dropna(subset="true")):
-        covered = known["true"].between(known["low"], known["high"]).mean()
-        notes.append(f"The {level:.0%} intervals hold {covered:.0%} of {len(known):,} true values.")
-    if notes:
-        figure.suptitle("\n".join(notes), fontsize=10)
     return figure, list(zip(axes, topics, strict=True))
 
 
@@ -130,8 +128,11 @@ def _draw(panel: "Axes", places: np.ndarray, rows: pd.DataFrame, upright: bool) 
             panel.plot(x, y, marker, color=color, markersize=width + (1.5 if column == "true" else 0.5), label=label)
 
 
-def _with_legend(figure: "Figure", level: float) -> "Figure":
+def _with_legend(figure: "Figure", table: pd.DataFrame, level: float, converged: bool) -> "Figure":
     handles, labels = figure.axes[0].get_legend_handles_labels()
     labels[0] = f"{level:.0%} interval"
-    figure.legend(handles, labels, loc="outside upper right", ncols=3, frameon=False, fontsize=9)
+    if "true" in table and table["true"].notna().any():
+        labels[2] += f" ({coverage(table):.0%} are inside)"
+    title = None if converged else "The chains have not converged, so these intervals are rough."
+    figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False, fontsize=9, title=title)
     return figure

@@ -46,16 +46,16 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{type(model).__name__} has no sampler. Train with --model lda or gamma-poisson.")
     corpus = run_corpus(model, arguments)
     truth = _read_truth(arguments.truth, corpus) if arguments.truth else {}
-    with scratch_beside(folder) as stage, tqdm(unit="draw", delay=1) as bar:
+    settings = {name: getattr(arguments, name) for name in ("chains", "draws", "thin")}
 
-        def progress(done: int, total: int) -> None:
-            bar.total = total
-            bar.update()
-            if done == total:
-                bar.close()
+    def progress(done: int, total: int) -> None:
+        if done == 1:
+            bar.reset(total)
+        bar.update()
 
-        settings = {name: getattr(arguments, name) for name in ("chains", "draws", "thin")}
-        posterior = model.sample_posterior(corpus, random_state=arguments.seed, progress=progress, **settings)
+    with scratch_beside(folder) as stage:
+        with tqdm(desc="Sampling", unit="draw", disable=None, leave=False) as bar:
+            posterior = model.sample_posterior(corpus, random_state=arguments.seed, progress=progress, **settings)
         lines = _write(posterior, truth, stage)
         summary = {"level": LEVEL, "converged": posterior.converged, "verdict": posterior.verdict}
         summary |= asdict(posterior.plan) | {"fingerprint": corpus.fingerprint()}
@@ -70,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _write(posterior: "Posterior", truth: dict[str, Any], folder: Path) -> list[str]:
     """Write the tables and their plots. Returns what to tell the user about them."""
     from torchtopics.data import write_table
-    from torchtopics.report.intervals import DOC_TOPICS, TOPIC_WORDS
+    from torchtopics.report.intervals import DOC_TOPICS, TOPIC_WORDS, coverage
 
     n_docs, n_topics, n_words = len(posterior.ids), len(posterior.topic_names), len(posterior.vocabulary)
     kept_topics, kept_words, lines = max(3, _LINES // n_docs), max(20, _LINES // n_topics), []
@@ -86,9 +86,7 @@ def _write(posterior: "Posterior", truth: dict[str, Any], folder: Path) -> list[
     for name, table in tables.items():
         write_table(folder / name, table)
         if "true" in table:
-            known = table.dropna(subset="true")
-            covered = known["true"].between(known["low"], known["high"]).mean()
-            lines.append(f"The {LEVEL:.0%} intervals in {name} hold {covered:.1%} of the true values.")
+            lines.append(f"The {LEVEL:.0%} intervals in {name} hold {coverage(table):.1%} of the true values.")
     write_table(folder / "diagnostics.csv", posterior.diagnostics)
     posterior.plot_doc_topics(theta, level=LEVEL).savefig(folder / "doc_topics.png", dpi=110)
     posterior.plot_topic_words(phi, level=LEVEL).savefig(folder / "topic_words.png", dpi=110)
