@@ -3,9 +3,11 @@
 import json
 import math
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchtopics.checkpoints import Checkpoint, CheckpointWriter, check_same
@@ -52,6 +54,8 @@ class Training:
                 from torchtopics.report.tensorboard import TensorBoardLog
 
                 words = self.corpus.vocabulary or list(map(str, range(self.corpus.counts.shape[1])))
+                if checkpoint:
+                    _outwait_events(Path(estimator.log_dir))
                 log = stack.enter_context(closing(TensorBoardLog(estimator.log_dir, words, trainer.step)))
             if checkpoint and ranks.leads:
                 writer = CheckpointWriter(checkpoint, identity, log.writer.flush if log else None)
@@ -95,3 +99,10 @@ class Training:
 
         shown = self.corpus[:: math.ceil(len(self.corpus) / PROJECTOR_DOCUMENTS)]
         return self.estimator._embed(shown.counts), shown.columns.iloc[:, :8]
+
+
+def _outwait_events(folder: Path) -> None:
+    """TensorBoard reads event files in the order of their names, which tell the time only to the second."""
+    now = time.time()
+    if any(folder.glob(f"events.out.tfevents.{int(now)}.*")):
+        time.sleep(1 - now % 1)

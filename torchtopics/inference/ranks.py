@@ -38,9 +38,16 @@ class Ranks:
         return self.rank == 0
 
     def add(self, *tensors: Tensor) -> None:
-        """Replace each contiguous tensor with its sum over the ranks."""
-        for tensor in tensors:
-            self._exchange(dist.all_reduce, tensor)
+        """Replace each tensor with its sum over the ranks. Several travel as one, since each message has its delay."""
+        if self.size == 1:
+            return
+        if len(tensors) == 1 and tensors[0].is_contiguous():
+            self._exchange(dist.all_reduce, tensors[0])
+            return
+        joined = torch.cat([tensor.flatten() for tensor in tensors])
+        self.add(joined)
+        for tensor, total in zip(tensors, joined.split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(total.view_as(tensor))
 
     def average(self, *tensors: Tensor) -> None:
         if self.size > 1:

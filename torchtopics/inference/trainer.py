@@ -92,10 +92,12 @@ class Trainer:
         own_seed = (seed + ranks.rank * _SEED_STRIDE) % 2**31
         move = Move(schedule.step_size(step), schedule.n_batches * ranks.size, schedule.shrink, own_seed)
         topic_counts = module.move_topics(batch, move)
-        ranks.average(module.topics.table, module.topics.totals)
+        if ranks.size > 1:
+            ranks.average(module.topics.table)
+            module.topics.assign(module.topics.pseudo_counts)
         self._after_move(step, seed)
         if schedule.updates_priors(step):
-            statistics = module.prior_statistics(batch, topic_counts).contiguous()
+            statistics = module.prior_statistics(batch, topic_counts)
             ranks.add(statistics)
             module.update_priors(statistics)
         if schedule.is_averaged(step):
@@ -112,7 +114,7 @@ class Trainer:
         with torch.enable_grad(), seeded(seed, self.module.device):
             likelihood, divergence = elbo_terms(self.module, self.encoder_batch)
             gradients = torch.autograd.grad(likelihood - divergence, self.weights) if self.weights else ()
-        gradients = tuple(gradient.nan_to_num(0, 0, 0).contiguous() for gradient in gradients)  # a draw may underflow
+        gradients = tuple(gradient.nan_to_num(0, 0, 0) for gradient in gradients)  # a draw may underflow
         terms = torch.stack([likelihood, divergence])
         self.ranks.average(terms, *gradients)
         # Adam, written out: torch.optim imports the compiler stack, which takes longer than most fits.

@@ -1,0 +1,42 @@
+"""What the tests run in other processes. A fork server imports this once, so each child starts with warm kernels."""
+
+import os
+import resource
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import torchtopics
+import torchtopics.cli.training
+import torchtopics.report.tensorboard
+from torchtopics.cli import main
+from torchtopics.inference.ranks import join
+from torchtopics.inference.trainer import Trainer
+
+torchtopics.LDA(2, effort=0.01, device="cpu").fit_transform(np.ones((4, 4)))
+
+
+def command(log, environment, argv, signal_at=None, largest_file=None):
+    """Run the command. `signal_at` is a step, and the signal that the process gets within it."""
+    os.environ.update(environment)
+    sys.stdout = sys.stderr = Path(log).open("w", buffering=1)  # noqa: SIM115
+    take_step = Trainer.take_step
+
+    def signalled(trainer):
+        if signal_at and trainer.step == signal_at[0]:
+            os.kill(os.getpid(), signal_at[1])
+        return take_step(trainer)
+
+    Trainer.take_step = signalled
+    if largest_file:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    sys.exit(main(argv))
+
+
+def fit(log, environment, jobs):
+    """Fit each (estimator, counts, labels) with the other ranks, and keep this rank's own state of it."""
+    os.environ.update(environment)
+    with join("cpu") as ranks:
+        for number, (model, counts, labels) in enumerate(jobs):
+            model.fit(counts, labels, ranks=ranks).save(f"{log}-{number}")
