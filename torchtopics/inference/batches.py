@@ -50,7 +50,7 @@ class Minibatches:
             # A large store is read again, so that memory does not grow with it.
             self.keep = n_passes >= 2 and (documents.counts.data.flags.writeable or n_entries <= _KEPT_FROM_DISK)
             return
-        needed = memory.training_bytes(documents, schedule, n_topics, device)
+        needed = memory.training_bytes(documents.counts, schedule.n_batches, n_topics, device)
         spare = _SPARE_USED * (memory.available_bytes(device) - needed)
         whole = 8 * n_entries + 16 * n_documents
         kept = 17 * n_entries / n_ranks + 16 * n_documents + 8 * n_words * schedule.n_batches

@@ -5,10 +5,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+import scipy.sparse
 import torch
 
 from torchtopics.errors import InputError
-from torchtopics.inference.documents import Documents
 from torchtopics.inference.schedule import Schedule
 from torchtopics.ops.counts import PIECE
 from torchtopics.ops.cpu import aligned_width
@@ -21,11 +21,11 @@ _BYTES_PER_ENTRY = 64  # a minibatch, its transpose, and the sort between them
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def training_bytes(documents: Documents, schedule: Schedule, n_topics: int, device: torch.device) -> int:
+def training_bytes(counts: scipy.sparse.csr_matrix, n_batches: int, n_topics: int, device: torch.device) -> int:
     """The peak on the device, apart from the corpus, which can stay elsewhere."""
-    n_words, n_entries = documents.counts.shape[1], int(documents.counts.indptr[-1])
-    rows = math.ceil(documents.counts.shape[0] / schedule.n_batches)
-    entries = min(n_entries, n_entries // schedule.n_batches + n_words)  # with room for one very long document
+    n_words, n_entries = counts.shape[1], int(counts.indptr[-1])
+    rows = math.ceil(counts.shape[0] / n_batches)
+    entries = min(n_entries, n_entries // n_batches + n_words)  # with room for one very long document
     floats = aligned_width(n_topics) * (_TABLES * n_words + _DOCUMENT_TABLES * rows + entries // PIECE)
     gathered = 0 if device.type == "cpu" else 3 * min(GATHERED_ON_CARD, entries * n_topics)  # without Triton
     return 4 * (floats + gathered) + _BYTES_PER_ENTRY * entries
@@ -46,13 +46,15 @@ def available_bytes(device: torch.device) -> float:
     return limit
 
 
-def check_memory(documents: Documents, schedule: Schedule, n_topics: int, device: torch.device) -> None:
+def check_memory(counts: scipy.sparse.csr_matrix, n_topics: int, device: torch.device) -> None:
     """Refuse a fit that the device cannot hold. Call it before the model is built."""
-    needed, available = training_bytes(documents, schedule, n_topics, device), available_bytes(device)
+    # Tokens are not yet counted. Taking the non-zeros for them errs toward larger minibatches.
+    n_batches = Schedule.plan(*counts.shape, max(1, int(counts.indptr[-1])), n_topics, 1).n_batches
+    needed, available = training_bytes(counts, n_batches, n_topics, device), available_bytes(device)
     if needed > available:
         elsewhere = "a machine with more memory" if device.type == "cpu" else "the device cpu"
         raise InputError(
-            f"{n_topics:,} topics over {documents.counts.shape[1]:,} words need about {needed / 1e9:,.1f} GB on "
+            f"{n_topics:,} topics over {counts.shape[1]:,} words need about {needed / 1e9:,.1f} GB on "
             f"{device}, which has {available / 1e9:,.1f} GB for them. Choose fewer topics, keep fewer words with "
             f"max_words, or use {elsewhere}."
         )

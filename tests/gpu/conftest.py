@@ -1,0 +1,69 @@
+"""A test that takes `device` runs on a card if there is one, and otherwise on the CPU under Triton's interpreter."""
+
+import os
+
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+
+from torchtopics.inference.documents import Documents
+from torchtopics.ops import using
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA card")
+
+
+@pytest.fixture
+def triton():
+    pytest.importorskip("triton")
+    from torchtopics.ops import triton
+
+    return triton
+
+
+@pytest.fixture(params=["interpreter", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request, triton):
+    if request.param == "cuda":
+        yield torch.device("cuda", 0)
+    elif torch.cuda.is_available():
+        pytest.skip("the kernels run on the card instead")
+    else:
+        with using(triton):
+            yield torch.device("cpu")
+
+
+@pytest.fixture(scope="session")
+def ragged():
+    """Draws counts whose rows have the given numbers of non-zeros."""
+
+    def draw(sizes, n_columns, seed=0):
+        rng = np.random.default_rng(seed)
+        columns = np.concatenate([[], *(np.sort(rng.choice(n_columns, size, replace=False)) for size in sizes)])
+        values = rng.integers(1, 6, len(columns)).astype(np.float32)
+        offsets = np.cumsum([0, *sizes])
+        return scipy.sparse.csr_matrix((values, columns.astype(np.int32), offsets), shape=(len(sizes), n_columns))
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def trainer_on():
+    """Builds a trainer whose few steps are of every kind. It starts on the CPU, since `meta` holds no values."""
+    from torchtopics.inference.schedule import Schedule
+    from torchtopics.inference.start import start
+    from torchtopics.inference.trainer import Trainer
+
+    def build(device, module_class, counts, n_topics=5):
+        documents = Documents(counts, "counts", np.zeros(0, np.int64))
+        schedule = Schedule.plan(*counts.shape, documents.n_tokens, n_topics, 0.3)
+        module = module_class(n_topics, counts.shape[1])
+        start(module, documents, schedule, 0)
+        return Trainer(module.to(device), documents, schedule, 0)
+
+    return build

@@ -1,0 +1,188 @@
+"""Whole training steps and fits on a device."""
+
+import pickle
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import torchtopics
+from torchtopics import LDA, GammaPoisson, InputError
+from torchtopics.inference import memory
+from torchtopics.inference.trainer import Stopped
+from torchtopics.ops import Counts, backend_for, backends, cpu, describe_device, reference, using
+
+MODELS = pytest.mark.parametrize("model", [LDA, GammaPoisson])
+META, CARD = torch.device("meta"), torch.device("cuda", 0)
+
+
+class Watch(TorchDispatchMode):
+    """Notes the operations that touch the host, and the peak of the memory that operations allocate.
+
+    Reading a value back needs no watching: on `meta` it raises.
+    """
+
+    WITHOUT_META_KERNEL = ("_sample_dirichlet", "_standard_gamma", "_dirichlet_grad", "_standard_gamma_grad")
+
+    def __init__(self):
+        super().__init__()
+        self.on_host, self.peak, self.alive = [], 0, weakref.WeakSet()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        name = operation.overloadpacket.__name__
+        out = torch.empty_like(args[0]) if name in self.WITHOUT_META_KERNEL else operation(*args, **kwargs or {})
+        tensors = [x for x in tree_leaves([args, kwargs, out]) if torch.is_tensor(x)]
+        if name == "lift_fresh" or not all(x.is_meta for x in tensors):  # `torch.tensor` copies from the host
+            self.on_host.append(name)
+        self.alive.update(x.untyped_storage() for x in tensors)
+        self.peak = max(self.peak, sum(storage.nbytes() for storage in self.alive))
+        return out
+
+
+@MODELS
+def test_steps_on_meta_leave_the_host_alone(triton, trainer_on, planted, model):
+    trainer = trainer_on(META, model.module_class, planted(n_docs=100).counts)
+    assert backend_for(trainer.module.topics.table) is triton
+    schedule = trainer.schedule
+    assert all(kind(schedule.n_steps - 1) for kind in (schedule.trains_encoder, schedule.updates_priors))
+    with Watch() as watch:
+        trainer.take_step()
+        trainer.step = schedule.n_steps - 1
+        figures = trainer.take_step()
+    assert not watch.on_host
+    assert figures["elbo/train"].is_meta
+
+
+def test_memory_estimate_covers_a_step(triton, trainer_on, ragged):
+    """With a table large enough that the rest is small, the estimate is also no more than twice the peak."""
+    trainer = trainer_on(META, LDA.module_class, ragged([20] * 64, 20_000), 100)
+    trainer.step = trainer.schedule.n_steps - 1
+    with Watch() as watch:
+        trainer.take_step()
+    estimate = memory.training_bytes(trainer.documents.counts, trainer.schedule.n_batches, 100, META)
+    assert watch.peak <= estimate <= 2 * watch.peak
+
+
+def test_what_cannot_fit_is_refused_with_its_size(planted, monkeypatch):
+    counts = planted(n_docs=50).counts
+    memory.check_memory(counts, 5, torch.device("cpu"))
+    monkeypatch.setattr(memory, "available_bytes", lambda device: 1e8)
+    with pytest.raises(InputError, match=r"100,000 topics over 200 words need about 0\.\d GB on cuda:0, which has 0.1"):
+        memory.check_memory(counts, 100_000, CARD)
+
+
+@MODELS
+def test_triton_fit_follows_the_reference(device, ragged, model):
+
+    counts = ragged([3, 1, 4], 5)
+    settings = {"n_topics": 2, "effort": 0.01, "random_state": 0}
+    fitted = model(**settings, device=device).fit(counts)
+    embeddings = fitted.transform(counts)
+    with using(reference):
+        expected = model(**settings, device=device).fit(counts)
+        np.testing.assert_allclose(embeddings, expected.transform(counts), rtol=5e-3)
+    np.testing.assert_allclose(fitted.components_, expected.components_, rtol=5e-3)
+
+
+def test_encoder_takes_sparse_rows_on_their_device(triton, planted):
+    counts = planted(n_docs=40).counts
+    encoder = LDA(3, effort=0.01, random_state=0, device="cpu").fit(counts).encoder.to(META)
+    batch = Counts.of(counts).to(META)
+    with Watch() as watch:
+        assert encoder(batch).shape == (40, 3)
+    assert not watch.on_host
+
+
+@pytest.mark.parametrize("fault", ["missing", "broken"])
+def test_without_triton_the_reference_serves(triton, monkeypatch, fault):
+    choose = backends._accelerated.__wrapped__
+    assert choose(torch.device("mps")) is reference
+    if fault == "missing":
+        monkeypatch.setattr(backends, "find_spec", lambda name: None)
+        assert choose(CARD) is reference
+    else:
+        monkeypatch.setattr(triton, "walk", lambda *arguments: 1 / 0)
+        with pytest.warns(RuntimeWarning, match="Triton cannot run on meta.*division by zero"):
+            assert choose(META) is reference
+
+
+def test_the_back_end_follows_the_tensor():
+    assert describe_device(torch.device("cpu")) == "cpu (numba kernels)"
+    assert backend_for(torch.ones(1).double()) is reference
+    with using(reference):
+        assert backend_for(torch.ones(1)) is reference
+    assert backend_for(torch.ones(1)) is cpu
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a card")
+def test_cuda_without_a_card_is_a_one_line_error(planted):
+    with pytest.raises(InputError, match=r"^Device cuda was asked for[^\n]*$"):
+        LDA(2, device="cuda").fit(planted(n_docs=20).counts)
+
+
+@pytest.mark.gpu
+@MODELS
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+def test_no_step_waits_for_the_host(triton, trainer_on, planted, monkeypatch, model, streamed):
+    if streamed:
+        monkeypatch.setattr(memory, "available_bytes", lambda device: 0)
+    trainer = trainer_on(CARD, model.module_class, planted(n_words=2000, length=900).counts)
+    assert backend_for(trainer.module.topics.table) is triton
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for _ in range(trainer.schedule.n_steps):
+            trainer.take_step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trainer.module.topics.table.isfinite().all()
+
+
+@pytest.mark.gpu
+@MODELS
+def test_a_card_fits_as_well_as_the_cpu_and_repeats_itself(planted, model):
+    corpus = planted(n_docs=3000)
+    train, test = corpus.counts[:2500], corpus.counts[2500:]
+    first, again, on_cpu = (model(5, random_state=0, device=name).fit(train) for name in ("cuda", "cuda", "cpu"))
+    np.testing.assert_array_equal(first.components_, again.components_)
+    assert first.perplexity(test) == pytest.approx(on_cpu.perplexity(test), rel=0.01)
+    assert corpus.match(first.components_)[1].max() < 0.1
+
+
+@pytest.mark.gpu
+@MODELS
+def test_models_move_between_devices(planted, tmp_path, model):
+    counts = planted().counts
+    fitted = model(5, effort=0.2, random_state=0, device="cuda").fit(counts)
+    embeddings = fitted.transform(counts)
+    encoded = fitted.encoder(torch.from_numpy(counts.toarray()).cuda())
+    assert encoded.is_cuda and encoded.requires_grad
+    with warnings.catch_warnings(action="ignore"):  # torch calls CSR tensors beta
+        rows = torch.from_numpy(counts.toarray()).cuda().to_sparse_csr()
+    torch.testing.assert_close(fitted.encoder(rows), encoded)
+    fitted.save(tmp_path)
+    others = torchtopics.load(tmp_path, "cpu"), torchtopics.load(tmp_path, "cuda"), pickle.loads(pickle.dumps(fitted))
+    for moved in (encoded.numpy(force=True), *(other.transform(counts) for other in (*others, fitted.to("cpu")))):
+        np.testing.assert_allclose(moved, embeddings, rtol=2e-3, atol=1e-4)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_checkpoint_resumes_on_another_device(planted, tmp_path, first, second):
+    counts, steps, checkpoint = planted().counts, [], tmp_path / "checkpoint"
+
+    def stop_halfway(trainer, figures):
+        steps.append(trainer.step)
+        if trainer.step == trainer.schedule.n_steps // 2:
+            trainer.stop()
+
+    with pytest.raises(Stopped):
+        LDA(5, random_state=0, device=first).fit(counts, callbacks=[stop_halfway], checkpoint=checkpoint)
+    resumed = LDA(5, random_state=0, device=second).fit(counts, callbacks=[stop_halfway], checkpoint=checkpoint)
+    assert steps == list(range(1, len(steps) + 1))
+    unbroken = LDA(5, random_state=0, device=first).fit(counts)
+    assert resumed.perplexity(counts) == pytest.approx(unbroken.perplexity(counts), rel=0.01)
