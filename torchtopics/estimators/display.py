@@ -1,6 +1,7 @@
 """Plots, the report and the notebook view."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from torchtopics.data.files import staged
-from torchtopics.errors import InputError
+from torchtopics.errors import DataWarning, InputError
 from torchtopics.estimators import checks
 from torchtopics.estimators.base import BaseTopicEstimator
 
@@ -31,6 +32,7 @@ class Display(BaseTopicEstimator):
         by: str | Sequence[str] = (),
         freq: str | None = None,
         date_format: str | None = None,
+        intervals: str | os.PathLike[str] | None = None,
         title: str | None = None,
     ) -> Path:
         """Write one HTML file that works offline, and return its path.
@@ -40,9 +42,11 @@ class Display(BaseTopicEstimator):
             text: False leaves out the excerpts of the top documents.
             by: Columns of `data`. The page shows each topic's share in the groups or periods of each.
             freq, date_format: For a column of dates, as in `topic_shares`.
+            intervals: This model's run folder. What `torchtopics intervals` wrote there, if anything, is shown.
         """
         from torchtopics.report.breakdowns import groups_of
         from torchtopics.report.contents import contents
+        from torchtopics.report.intervals import read_intervals
         from torchtopics.report.page import render_report
 
         self._check_fitted()
@@ -55,7 +59,12 @@ class Display(BaseTopicEstimator):
         if corpus is not None and not corpus.counts.nnz:
             raise InputError("None of these documents has any of the model's words. Pass others, or leave them out.")
         groups = pd.DataFrame() if corpus is None else groups_of(corpus, by, freq, date_format)
-        page = render_report(contents(self, corpus, title or "Topics", text, groups, freq))
+        sampled = None if intervals is None else read_intervals(intervals)
+        if sampled and sampled.summary["fingerprint"] != (corpus.fingerprint() if corpus else self.fingerprint_):
+            message = f"The intervals in {intervals} were sampled on other documents, so the report leaves them out."
+            warnings.warn(message, DataWarning, stacklevel=2)
+            sampled = None
+        page = render_report(contents(self, corpus, title or "Topics", text, groups, freq, sampled))
         with staged(Path(path)) as stage:
             stage.write_bytes(page)
         return Path(path)

@@ -10,14 +10,15 @@ import pandas as pd
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError
 from torchtopics.evaluation.coherence import npmi
-from torchtopics.evaluation.words import diversity, exclusivity, top_columns
+from torchtopics.evaluation.words import diversity, exclusivity
 from torchtopics.report import vocabulary
 from torchtopics.report.breakdowns import breakdown
 from torchtopics.report.documents import Cards, find_top_documents, has_scores
-from torchtopics.report.layout import MAX_MAPPED, topic_map
+from torchtopics.report.intervals import Intervals
+from torchtopics.report.layout import MAX_MAPPED, TopicMap, topic_map
 
-_SCORED_WORDS = 10
-_EXCERPT_WORDS = 25
+# How many of a topic's top words are scored, sought in an excerpt, and compared for the map.
+_SCORED_WORDS, _EXCERPT_WORDS, _MAPPED_WORDS = 10, 25, 100
 _SCORED_DOCUMENTS = 1000  # of a corpus that the model was not fitted on
 _CURVE_POINTS = 200
 _TYPICAL = "It is underlined if that topic has a third or more of all its uses."
@@ -27,18 +28,24 @@ Score = tuple[str, str, str]
 
 
 def contents(
-    model: Any, corpus: Corpus | None, title: str, text: bool, groups: pd.DataFrame, freq: str | None
+    model: Any,
+    corpus: Corpus | None,
+    title: str,
+    text: bool,
+    groups: pd.DataFrame,
+    freq: str | None,
+    intervals: Intervals | None,
 ) -> dict[str, Any]:
     """The template's values. Those under `data` go to the page's script. `groups` is from `breakdowns.groups_of`."""
     phi, shares, unit = np.ascontiguousarray(model.components_), model.token_shares_, model._unit()
-    frequencies, top = shares @ phi, top_columns(phi, max(_SCORED_WORDS, _EXCERPT_WORDS))
-    shown = vocabulary.slider_words(phi, shares)
+    frequencies, top = shares @ phi, model.module_.topics.top_words(_MAPPED_WORDS).numpy(force=True)
+    shown = vocabulary.slider_words(phi, frequencies)
     searchable = vocabulary.searchable_words(frequencies, shown)
     places = {column: place for place, column in enumerate(searchable.tolist())}
-    top_words = [[model.vocabulary_[v] for v in row] for row in top.tolist()]
-    top = top[:, :_SCORED_WORDS]
+    top_words = [[model.vocabulary_[v] for v in row] for row in top[:, :_EXCERPT_WORDS].tolist()]
+    layout, top = topic_map(phi[:, np.unique(top)], shares), top[:, :_SCORED_WORDS]
 
-    topics = _topics(model, phi, top, top_words)
+    topics = _topics(model, layout, exclusivity(top, phi), top_words)
     for k, (topic, columns) in enumerate(zip(topics, shown, strict=True)):
         topic["words"] = [places[column] for column in columns.tolist()]
         topic["probabilities"] = _rounded(phi[k, columns] + 1e-30, 5)
@@ -50,13 +57,16 @@ def contents(
         for k, topic in enumerate(topics):
             topic |= {"npmi": round(float(coherence[k]), 4), "leads": int(found.leads[k])}
             topic["documents"] = [cards.card(row, k, top_words[k]) for row in found.rows[k]]
+    words = [model.vocabulary_[v] for v in searchable.tolist()]
+    if intervals is not None:
+        _add_intervals(topics, words, [[] for _ in topics] if corpus is None else found.rows, intervals)
 
     n_topics, n_words = phi.shape
     mapped = f" Only the {MAX_MAPPED:,} largest are shown." if n_topics > MAX_MAPPED else ""
     pipeline = model.lexicon_.pipeline
     data = {
         "topics": topics,
-        "words": [model.vocabulary_[v] for v in searchable.tolist()],
+        "words": words,
         "wordTopics": vocabulary.topics_of_words(phi, shares, searchable),
         "groups": [breakdown(model, corpus, values, freq) for _, values in groups.items()] if corpus else [],
         "curves": _curves(model._history),
@@ -64,8 +74,8 @@ def contents(
         "hasScores": has_scores(model),
         "language": pipeline.language if pipeline and pipeline.language != "none" else None,
         "shownWords": vocabulary.SHOWN_WORDS,
-        "mapNote": f"Area is share of the training {unit}. Neighbours, and topics of one colour, favour the same words; "
-        f"long distances mean little.{mapped}",
+        "mapNote": f"Area is share of the training {unit}. Neighbours, and topics of one colour, favour the same "
+        f"words; long distances mean little.{mapped}",
         "searchNote": "It may be a stop word, or too rare or too common to have been kept."
         if len(searchable) == n_words
         else f"The search knows the commonest {len(searchable):,} of the model’s {n_words:,} words.",
@@ -76,7 +86,8 @@ def contents(
         "headline": [type(model).__name__, *sizes, f"a vocabulary of {n_words:,}"],
         "unit": unit,
         "slider_step": vocabulary.SLIDER_STEP,
-        "rows": list(zip(model.topic_names, shares, (words[:_SCORED_WORDS] for words in top_words), strict=True)),
+        "rows": list(zip(model.topic_names, shares, (row[:_SCORED_WORDS] for row in top_words), strict=True)),
+        "intervals_note": intervals and _intervals_note(intervals),
         "documents_note": _documents_note(model, corpus, text),
         "scores": [*_held_out_scores(model, corpus), *_word_scores(phi, top, coherence)],
         **_corpus_summary(model, corpus, text),
@@ -84,8 +95,7 @@ def contents(
     }
 
 
-def _topics(model: Any, phi: np.ndarray, top: np.ndarray, top_words: list[list[str]]) -> list[dict[str, Any]]:
-    layout, exclusive = topic_map(phi, model.token_shares_), exclusivity(top, phi)
+def _topics(model: Any, layout: TopicMap, exclusive: np.ndarray, top_words: list[list[str]]) -> list[dict[str, Any]]:
     topics = []
     for k, (name, default, words) in enumerate(zip(model.topic_names, model._default_names(), top_words, strict=True)):
         named, circle = name != default, layout.circles[k]
@@ -105,6 +115,31 @@ def _topics(model: Any, phi: np.ndarray, top: np.ndarray, top_words: list[list[s
     return topics
 
 
+def _add_intervals(topics: list[dict[str, Any]], words: list[str], rows: list[list[int]], sampled: Intervals) -> None:
+    """Give each topic's words, and its documents at `rows`, the ends of their intervals where the tables have them."""
+
+    def ends(table: pd.DataFrame, key: str, wanted: list[list[Any]]) -> dict[tuple[int, Any], list[float]]:
+        pairs = [(k, item) for k, items in enumerate(wanted) for item in items]
+        lines = table[pd.MultiIndex.from_frame(table[["topic", key]]).isin(pairs)] if pairs else table[:0]
+        return {
+            (k, item): _rounded(both, 4) for k, item, *both in lines[["topic", key, "low", "high"]].to_numpy(object)
+        }
+
+    shown = [[words[place] for place in topic["words"]] for topic in topics]
+    of_words, of_documents = ends(sampled.topic_words, "word", shown), ends(sampled.doc_topics, "row", rows)
+    for k, topic in enumerate(topics):
+        topic["intervals"] = [of_words.get((k, word)) for word in shown[k]]
+        for row, card in zip(rows[k], topic.get("documents", ()), strict=True):
+            card["interval"] = of_documents.get((k, row))
+
+
+def _intervals_note(sampled: Intervals) -> str:
+    note = f"Lines are {sampled.summary['level']:.0%} intervals from the sampler, and bars are the fitted model."
+    return (
+        note if sampled.summary["converged"] else f"{note} The chains have not converged, so the intervals are rough."
+    )
+
+
 def _held_out_scores(model: Any, corpus: Corpus | None) -> list[Score]:
     scores: dict[str, float] = {}
     where = f"{_count(len(model.validation_rows_), 'document')} held out of training"
@@ -122,8 +157,8 @@ def _held_out_scores(model: Any, corpus: Corpus | None) -> list[Score]:
         return [("Held-out perplexity", "none", "It needs documents that were held out of training.")]
     meaning = f"In predicting half of a document from its other half, on {where}. Lower is better."
     if "baseline_perplexity" in scores:
-        meaning += f" With one topic it is {scores['baseline_perplexity']:,.0f}."
-    lines = [("Held-out perplexity", f"{scores['perplexity']:,.0f}", meaning)]
+        meaning += f" With one topic it is {_perplexity(scores['baseline_perplexity'])}."
+    lines = [("Held-out perplexity", _perplexity(scores["perplexity"]), meaning)]
     if model.weighting_ == "binary" and "precision_at_10" in scores:
         popular = scores["popular_precision_at_10"]
         meaning = (
@@ -189,6 +224,10 @@ def _corpus_summary(model: Any, corpus: Corpus | None, text: bool) -> dict[str, 
     for word, _, reason in summary.removed if text else []:
         removed.setdefault(reason, []).append(word if len(word) <= 30 else word[:30] + "…")
     return {"corpus": facts, "removed": removed, "notes": notes}
+
+
+def _perplexity(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1}f}"
 
 
 def _count(n: int, noun: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from torchtopics.data import Corpus
-from torchtopics.evaluation.retrieval import highest, pieces, proportions
+from torchtopics.evaluation.retrieval import highest, proportions
 from torchtopics.evaluation.words import top_columns, word_topics
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.report.breakdowns import labels
@@ -16,6 +16,7 @@ from torchtopics.report.excerpts import Piece, count_pieces, text_pieces
 
 _MOST_OF_TOPIC, _MOST_OF_ALL = 6, 1500
 _SPARE = 3  # times as many candidates, since copies of a document are shown once
+_LEAST_QUOTED = 8  # words
 _MIXED_TOPICS, _LEAST_MIXED = 4, 0.04
 
 
@@ -35,21 +36,23 @@ def find_top_documents(model: Any, corpus: Corpus) -> TopDocuments:
     n, leads = min(_MOST_OF_TOPIC, max(1, _MOST_OF_ALL // n_topics)), np.zeros(n_topics, np.int64)
 
     def scores() -> Iterator[np.ndarray]:
-        for piece in pieces(Corpus(corpus.counts), n_topics):
+        for piece in model._counted_pieces(Corpus(corpus.counts)):  # bare, so that no text is copied
             embeddings, filled = model._embed(piece.counts), np.diff(piece.counts.indptr) > 0
             leads[:] += np.bincount(embeddings.argmax(1)[filled], minlength=n_topics)
             embeddings[~filled] = -np.inf
             yield np.ascontiguousarray(embeddings.T)
 
-    # A reply that quotes a whole post is as good as a copy. Rows of counts may well be alike without being copies.
-    least_shared = 1 if corpus.texts is None else 0.5
+    def are_copies(one: set[Any], other: set[Any]) -> bool:
+        # A reply that quotes a post is as good as a copy. Rows of counts may well be alike without being copies.
+        shared = len(one & other) if corpus.texts is not None else 0
+        return one == other or shared > max(_LEAST_QUOTED, 0.6 * min(len(one), len(other)))
 
     def distinct(rows: np.ndarray) -> list[int]:
         kept: dict[int, set[tuple[int, float]]] = {}
         for row in rows.tolist():
             span = slice(*corpus.counts.indptr[row : row + 2])
             entries = set(zip(corpus.counts.indices[span].tolist(), corpus.counts.data[span].tolist(), strict=True))
-            if all(len(entries & other) < least_shared * max(len(entries), len(other)) for other in kept.values()):
+            if not any(are_copies(entries, other) for other in kept.values()):
                 kept[row] = entries
             if len(kept) == n:
                 break
@@ -76,7 +79,7 @@ class Cards:
         self.shares = proportions(self.embeddings)
         ids = zip(rows, labels(shown.ids), strict=True)
         self.ids = [f"Row {row}" if label in ("", str(row)) else label for row, label in ids]
-        self.groups = [labels(values.iloc[list(rows)]) for _, values in groups.items()]
+        self.groups = {name: labels(values.iloc[list(rows)]) for name, values in groups.items()}
 
     def card(self, row: int, topic: int, words: Sequence[str]) -> dict[str, Any]:
         """The document at `row`, as one of a `topic` whose best `words` the excerpt should show."""
@@ -85,7 +88,7 @@ class Cards:
         mix = [k for k in top_columns(shares[None], _MIXED_TOPICS)[0].tolist() if shares[k] >= _LEAST_MIXED]
         card = {
             "id": self.ids[at],
-            "details": [values[at] for values in self.groups if values[at]],
+            "details": [f"{name}: {values[at]}" for name, values in self.groups.items() if values[at]],
             "size": float(self.sizes[at]),
             "value": float(f"{self.embeddings[at, topic]:.4g}"),
             "mix": [[k, round(float(shares[k]), 3)] for k in (mix if topic in mix else [*mix, topic])],
@@ -93,7 +96,7 @@ class Cards:
         if not self.text:
             return card
         if self.texts is None:
-            found = count_pieces(self.counts[at], self.model.vocabulary_)
+            found = count_pieces(self.counts[at], self.model.vocabulary_, self.model.components_[topic])
         else:
             found = text_pieces(self.texts[row], words, self.model.lexicon_)
         return card | {"pieces": self._coloured(found, self.embeddings[at])}

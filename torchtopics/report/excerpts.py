@@ -54,10 +54,10 @@ def text_pieces(text: str, words: Sequence[str], lexicon: Lexicon) -> list[Piece
         return [(excerpt, -1)]
 
 
-def count_pieces(counts: scipy.sparse.csr_matrix, vocabulary: Sequence[str]) -> list[Piece]:
-    """The commonest words of one row of counts, with their counts."""
+def count_pieces(counts: scipy.sparse.csr_matrix, vocabulary: Sequence[str], topic: np.ndarray) -> list[Piece]:
+    """The commonest words of one row of counts, with their counts. Ties go to those likelier in `topic` (V,)."""
     pieces = []
-    for place in np.argsort(-counts.data, kind="stable")[:_LISTED_WORDS]:
+    for place in np.lexsort([-topic[counts.indices], -counts.data])[:_LISTED_WORDS]:
         column, count = int(counts.indices[place]), counts.data[place]
         pieces += [(vocabulary[column], column), (" " if count == 1 else f"\u00a0×{count:g} ", -1)]
     return [*pieces, ("…", -1)] if counts.nnz > _LISTED_WORDS else pieces

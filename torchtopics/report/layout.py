@@ -11,7 +11,6 @@ from torchtopics.evaluation.words import top_columns
 MAX_MAPPED = 1000  # the largest topics; more could not be told apart
 N_FAMILIES = 8  # the page's colours
 _N_SIMILAR = 3
-_WORDS = 100  # of each topic, by which topics are compared
 _ASPECT = 1.5  # the map's width over its height
 _COVERED = 0.66  # the part of the map that the circles take up
 
@@ -24,7 +23,7 @@ class TopicMap:
 
 
 def topic_map(topics: np.ndarray, shares: np.ndarray) -> TopicMap:
-    """Lay out `topics` (K, V), with areas in proportion to their `shares` (K,)."""
+    """Lay out `topics` (K, words), which need only their leading words, with areas that follow `shares` (K,)."""
     mapped = np.argsort(-shares, kind="stable")[:MAX_MAPPED]
     cosines = similarities(topics, mapped)
     points = _coordinates(cosines[mapped])
@@ -47,7 +46,7 @@ def similarities(topics: np.ndarray, others: np.ndarray) -> np.ndarray:
 
     Without the mean this would be Hellinger's affinity, by which a topic of common words is near to all the rest.
     """
-    roots = np.sqrt(topics[:, np.unique(top_columns(topics, _WORDS))])
+    roots = np.sqrt(topics)
     roots -= roots.mean(0)
     roots /= np.linalg.norm(roots, axis=1, keepdims=True) + 1e-12
     return (roots @ roots[others].T).astype(np.float64)
@@ -72,7 +71,7 @@ def _flatten(points: np.ndarray) -> np.ndarray:
 
 
 def pack(places: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """(n, 3) circles near `places` (n, 2) that do not overlap. Areas follow `shares`, down to a size that can be seen."""
+    """(n, 3) circles near `places` (n, 2) that do not overlap. Areas follow `shares`, down to a visible size."""
     radii = np.sqrt(np.maximum(shares / shares.sum(), 0.02 / len(shares)) * _COVERED / np.pi)
     places = places - places.mean(0)
     places = places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]

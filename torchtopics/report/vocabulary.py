@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchtopics.evaluation.words import relevance, top_columns
+from torchtopics.evaluation.words import top_columns
 
 SHOWN_WORDS = 20
 SLIDER_STEP = 0.05
@@ -12,12 +12,13 @@ _LEAST_USE = 0.02  # of a word's uses, for a topic to be listed
 _CELLS = 1 << 21
 
 
-def slider_words(topics: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+def slider_words(topics: np.ndarray, frequencies: np.ndarray) -> list[np.ndarray]:
     """For each of `topics` (K, V), the columns that are among its most relevant at any position of the slider."""
     weights = np.linspace(0, 1, round(1 / SLIDER_STEP) + 1)[:, None]
-    frequent, distinctive = relevance(topics, shares, 1), relevance(topics, shares, 0)
-    chosen = []
-    for high, low in zip(frequent, distinctive, strict=True):
+    log_frequencies, chosen = np.log(frequencies + 1e-15), []
+    for topic in topics:
+        high = np.log(topic + 1e-30)  # relevance at the slider's two ends
+        low = high - log_frequencies
         # Relevance is linear in its weight, so a word that some top list beats at both ends is beaten all the way.
         best = top_columns((high + low)[None], SHOWN_WORDS)[0]
         rivals = np.flatnonzero((high >= high[best].min()) | (low >= low[best].min()))

@@ -85,5 +85,6 @@ def write_report(
         by=arguments.by,
         freq=arguments.freq,
         date_format=arguments.date_format,
+        intervals=folder,
         title=folder.resolve().name,
     )

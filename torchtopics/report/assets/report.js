@@ -23,7 +23,7 @@ const orders = [
 ];
 
 const topicChip = (k, style, ...more) =>
-  html("button", { class: "chip", style, click: () => choose(k, true) }, topicLabel(k), more);
+  html("button", { class: "chip", style, title: data.topics[k].label, click: () => choose(k, true) }, topicLabel(k), more);
 
 // ---- The list and the search
 
@@ -98,7 +98,7 @@ function choose(k, reveal) {
     ...fact("largest topic in ", topic.leads?.toLocaleString("en"), topic.leads === 1 ? " document" : " documents"),
     ...fact("coherence (NPMI) ", topic.npmi?.toFixed(2), ""),
     ...fact("exclusivity ", topic.exclusivity.toFixed(2), ""),
-    ...(topic.named ? [] : [html("span", { id: "own-name" }, " · named ", html("bdi", {}, topic.name))]),
+    ...(topic.named ? [] : [" ", html("span", { id: "own-name" }, "· named ", html("bdi", {}, topic.name))]),
   );
   const similar = topic.similar.map((other) => topicChip(other, hue(data.topics[other].family)));
   $("#similar").replaceChildren(...(similar.length ? [html("span", { class: "note" }, "Most similar:"), ...similar] : []));
@@ -149,7 +149,6 @@ function showWords() {
     );
   };
   $("#weight").textContent = weight.toFixed(2);
-  $("#interval-note").hidden = !words.some((word) => word.interval);
   $("#words tbody").replaceChildren(...words.map(row));
 }
 
@@ -209,7 +208,7 @@ function showGroups() {
     }
     const row = (label, i) =>
       html("div", { class: "group", title: describe(i) }, html("span", {}, label), measured(share[i], largest(high), [low[i], high[i]]));
-    cards[g].append(html("div", { class: "group-rows" }, groups.labels.map(row)));
+    cards[g].append(html("div", { class: groups.labels.length > 12 ? "group-rows many" : "group-rows" }, groups.labels.map(row)));
   });
 }
 
