@@ -16,20 +16,21 @@ from torchtopics.data.columns import unique_names
 from torchtopics.errors import DataWarning, InputError
 from torchtopics.estimators import checks
 from torchtopics.estimators.base import BaseTopicEstimator
+from torchtopics.estimators.reading import as_batch
 from torchtopics.evaluation import words
 from torchtopics.evaluation.bound import variational_bound
 from torchtopics.evaluation.coherence import Cooccurrence, npmi
 from torchtopics.evaluation.completion import Halves, halve, log_likelihood
 from torchtopics.evaluation.labels import label_codes, label_scores
 from torchtopics.evaluation.ranking import CUTOFF, best_items, precision_and_ndcg
-from torchtopics.evaluation.retrieval import pieces
 from torchtopics.evaluation.selection import Selection, search, split
 from torchtopics.evaluation.windows import sliding_windows
+from torchtopics.models.admixture import Admixture
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.models.lda import LDAModel
 from torchtopics.ops import Counts, kernel_threads
 
-_COUNTED_AT_ONCE = 1 << 24  # non-zeros. A larger corpus is moved into the model's columns a piece at a time.
+_COUNTED_AT_ONCE = 1 << 23  # non-zeros. A larger corpus is moved into the model's columns a piece at a time.
 _SAMPLED_DOCUMENTS = 20_000  # for the bound and the labels
 _SAMPLED_USERS = 5_000  # each of whom is scored against every item
 
@@ -101,10 +102,10 @@ class Judging(BaseTopicEstimator):
         an entry of `transform(rows) @ components_`. Items of a matrix with no vocabulary go by their numbers.
         """
         n = checks.whole_number("n", n, 1)
-        corpus = self._corpus(rows.reshape(1, -1) if _is_vector(rows) else rows)
+        corpus = self._corpus(as_batch(self, rows))
         self._warn_of_empty(corpus.counts)
         topics, parts = self.module_.topics.mean(), []
-        for piece in pieces(corpus, len(topics)):
+        for piece in self._counted_pieces(corpus):
             parts.append(best_items(torch.from_numpy(self._embed(piece.counts)), topics, piece.counts, n))
         rates, items = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
         row, place = (rates >= 0).nonzero()
@@ -117,11 +118,8 @@ class Judging(BaseTopicEstimator):
         return table
 
     def _opened(self, data: Any) -> Corpus:
-        """The data in the model's columns, unless it is a large corpus. Read it through `_counted` or `_sampled_documents`."""
+        """In the model's columns, unless it is a large corpus: so read it in counted pieces, or by a sample."""
         return data if isinstance(data, Corpus) and data.counts.nnz > _COUNTED_AT_ONCE else self._corpus(data)
-
-    def _counted(self, corpus: Corpus) -> Iterator[Corpus]:
-        return map(self._corpus, pieces(corpus, 1))
 
     def _sampled_documents(self, corpus: Corpus, size: int) -> tuple[np.ndarray, Corpus]:
         """The same random rows each time, or all of them, and their documents in the model's columns."""
@@ -130,7 +128,7 @@ class Judging(BaseTopicEstimator):
 
     def _unseen(self, corpus: Corpus) -> tuple[Corpus, int]:
         """The documents to predict, and how many of them are held out from training."""
-        if corpus.fingerprint() != getattr(self, "fingerprint_", None):
+        if corpus.fingerprint() != self.fingerprint_:
             return corpus, len(corpus)
         rows = self.validation_rows_
         if len(rows):
@@ -143,7 +141,9 @@ class Judging(BaseTopicEstimator):
     def _word_chances(self) -> torch.Tensor:
         """(V,) the one-topic model: the training frequencies, which the topics' counts add up to, smoothed."""
         topics = self.module_.topics
-        counts = (topics.pseudo_counts.sum(1) - topics.n_topics * topics.prior).clamp_min(0).cpu().double()
+        # An admixture's extra prior is its seeds, but naive Bayes keeps its labelled documents' counts there.
+        seeds = topics.extra_prior.sum(1) if isinstance(self.module_, Admixture) else 0
+        counts = (topics.pseudo_counts.sum(1) - topics.n_topics * topics.prior - seeds).clamp_min(0).cpu().double()
         counts += min(0.5, float(counts.mean()) / 10)
         return counts / counts.sum()
 
@@ -152,7 +152,7 @@ class Judging(BaseTopicEstimator):
         rng, held_out = np.random.default_rng(0), torch.zeros(self.n_features_in_, dtype=torch.float64)
 
         def halves() -> Iterator[Halves]:
-            for piece in self._counted(corpus):
+            for piece in self._counted_pieces(corpus):
                 for block in self._blocks(piece.counts):
                     pair = halve(block, self.weighting_, rng)
                     held_out.index_add_(0, pair[1].columns, pair[1].values.double())
@@ -176,14 +176,14 @@ class Judging(BaseTopicEstimator):
 
     def _unknown_share(self, corpus: Corpus) -> float:
         known = unknown = 0.0
-        for piece in self._counted(corpus):
+        for piece in self._counted_pieces(corpus):
             known, unknown = known + float(piece.counts.data.sum(dtype=np.float64)), unknown + piece.unknown_tokens
         unknown = max(unknown, corpus.unknown_tokens)  # pieces of a corpus that is counted already report none
         return unknown / (known + unknown)
 
     def _cooccurrence(self, corpus: Corpus, top: np.ndarray, window: int | None) -> Cooccurrence:
         pairs = Cooccurrence(top)
-        blocks = (piece.counts for piece in self._counted(corpus))
+        blocks: Iterator[Any] = (piece.counts for piece in self._counted_pieces(corpus))
         if window is not None:
             if corpus.texts is None:
                 raise InputError("A window needs the order of the words. Pass texts, or leave the window out.")
@@ -202,10 +202,11 @@ class Judging(BaseTopicEstimator):
         """Half of each row's items are held out whole, under any weighting: a user has had an item or has not."""
         counts = self._sampled_documents(corpus, _SAMPLED_USERS)[1].counts
         had, wanted = (half.to_scipy() for half in halve(counts, "given", np.random.default_rng(0)))
-        users = np.flatnonzero(np.diff(had.indptr) * np.diff(wanted.indptr).astype(bool))
+        users = np.flatnonzero((np.diff(had.indptr) > 0) & (np.diff(wanted.indptr) > 0))
         if not len(users):
             return {}
-        had, wanted, scores = had[users], wanted[users], {}
+        had, wanted = had[users], wanted[users]
+        scores: dict[str, float] = {}
         for name, embeddings, topics in (
             ("", torch.from_numpy(self._embed(had, refine)), self.module_.topics.mean()),
             ("popular_", torch.ones(len(users), 1), self._word_chances()[None].float()),
@@ -213,7 +214,3 @@ class Judging(BaseTopicEstimator):
             precision, ndcg = precision_and_ndcg(best_items(embeddings, topics, had, CUTOFF)[1].numpy(), wanted)
             scores |= {f"{name}precision_at_{CUTOFF}": precision, f"{name}ndcg_at_{CUTOFF}": ndcg}
         return scores
-
-
-def _is_vector(rows: Any) -> bool:
-    return isinstance(rows, np.ndarray | torch.Tensor) and rows.ndim == 1 and getattr(rows.dtype, "kind", "f") in "biuf"

@@ -1,6 +1,7 @@
 """Reading topics and documents."""
 
 from collections.abc import Iterator
+from itertools import chain
 from numbers import Integral, Number, Real
 from typing import Any
 
@@ -10,14 +11,18 @@ import torch
 
 from torchtopics.data import Corpus
 from torchtopics.data.columns import list_names, unique_names
+from torchtopics.data.inputs import NO_DOCUMENTS
 from torchtopics.errors import InputError
 from torchtopics.estimators import checks
 from torchtopics.estimators.base import BaseTopicEstimator
 from torchtopics.evaluation import words
-from torchtopics.evaluation.retrieval import hellinger, highest, pieces, proportions
+from torchtopics.evaluation.retrieval import hellinger, highest, proportions
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.models.lda import LDAModel
+from torchtopics.models.unigram_mixture import UnigramMixtureModel
 from torchtopics.ops import Counts, kernel_threads
+
+_DISTANCES = 1 << 21  # held at a time
 
 
 class Reading(BaseTopicEstimator):
@@ -62,7 +67,7 @@ class Reading(BaseTopicEstimator):
             share = embeddings[:, k] / embeddings.sum(1) if has_scores else embeddings[:, k]
             return {"score": embeddings[:, k] if has_scores else share * self._lengths(piece), "share": share}
 
-        scores = (np.where(_filled(piece), measure(piece)[by], -np.inf)[None] for piece in self._pieces(corpus))
+        scores = (np.where(_filled(piece), measure(piece)[by], -np.inf)[None] for piece in self._counted_pieces(corpus))
         rows, values = highest(scores, checks.whole_number("n", n, 1))
         rows = rows[values > -np.inf]
         return _documents(corpus[rows], {"row": rows} | measure(corpus[rows]))
@@ -76,14 +81,16 @@ class Reading(BaseTopicEstimator):
         """
         corpus, n = self._corpus(data), checks.whole_number("n", n, 1)
         own = checks.whole_number("The query's row", query, 0, len(corpus) - 1) if isinstance(query, Integral) else None
-        queries = self._documents_of(query) if own is None else corpus[own]
+        queries = self._corpus(as_batch(self, query)) if own is None else corpus[own]
+        if not len(corpus) or not len(queries):
+            raise InputError(NO_DOCUMENTS)
         if not _filled(queries).all():
             which = "The query" if len(queries) == 1 else f"Query {_filled(queries).argmin()}"
             raise InputError(f"{which} has none of the model's words. Use some that are in `vocabulary_`.")
-        targets = self._embed(queries.counts)
+        targets, size = self._embed(queries.counts), max(1, _DISTANCES // len(queries))
 
         def nearness() -> Iterator[np.ndarray]:
-            for piece in pieces(corpus, max(targets.shape)):
+            for piece in chain.from_iterable(part.chunks(size) for part in self._counted_pieces(corpus)):
                 yield np.where(_filled(piece), -hellinger(targets, self._embed(piece.counts)), -np.inf)
 
         rows, values = highest(nearness(), n + (own is not None))
@@ -97,7 +104,7 @@ class Reading(BaseTopicEstimator):
 
         The index holds the words, in the order of the text if there is one. Each row sums to 1.
         """
-        corpus = self._documents_of(document)
+        corpus = self._corpus(as_batch(self, document))
         if len(corpus) != 1:
             raise InputError(f"word_topics takes one document, not {len(corpus):,}. Pass one text or row of counts.")
         columns = corpus.counts.indices
@@ -105,7 +112,11 @@ class Reading(BaseTopicEstimator):
             columns = pd.unique(np.array([v for _, v in self.lexicon_.tokens(corpus.texts[0])] + list(columns), int))
             columns = columns[np.isin(columns, corpus.counts.indices)]
         self._warn_of_empty(corpus.counts)
-        chances = words.word_topics(self._embed(corpus.counts)[0], self.components_, columns)
+        embedding = self._embed(corpus.counts)[0]
+        if isinstance(self.module_, UnigramMixtureModel):  # all of a document's words have its one topic
+            chances = np.tile(embedding, (len(columns), 1))
+        else:
+            chances = words.word_topics(embedding, self.components_, columns)
         return pd.DataFrame(chances, pd.Index([self.vocabulary_[v] for v in columns], name="word"), self.topic_names)
 
     @torch.no_grad()
@@ -121,7 +132,8 @@ class Reading(BaseTopicEstimator):
         self._warn_of_empty(corpus.counts)
         with kernel_threads():
             blocks = (Counts.of(block).to(module.device) for block in self._blocks(corpus.counts))
-            shape = np.vstack([module.concentration(block, refine).numpy(force=True) for block in blocks])
+            shapes = [module.concentration(block, refine).numpy(force=True) for block in blocks]
+        shape = np.vstack(shapes or [np.zeros((0, module.topics.n_topics))])
         parameters = {"concentration": shape}
         if isinstance(module, GammaPoissonModel):
             parameters = {"shape": shape, "rate": np.broadcast_to(1 / module.gain().numpy(force=True), shape.shape)}
@@ -131,7 +143,7 @@ class Reading(BaseTopicEstimator):
     def cluster(self, data: Any) -> pd.DataFrame:
         """A row a document: its id, its largest `topic`, and that topic's `name` and `share`. Empty ones get -1."""
         corpus, topics, shares = self._corpus(data), [], []
-        for piece in self._pieces(corpus):
+        for piece in self._counted_pieces(corpus):
             parts, filled = proportions(self._embed(piece.counts)), _filled(piece)
             topics.append(np.where(filled, parts.argmax(1), -1))
             shares.append(np.where(filled, parts.max(1), np.nan))
@@ -140,7 +152,10 @@ class Reading(BaseTopicEstimator):
         return _beside(corpus.ids.to_frame(), {"topic": topic, "name": names, "share": np.concatenate(shares)})
 
     def to_pyldavis(self, data: Any, **options: Any) -> Any:
-        """What `pyLDAvis.display` and `save_html` take, with the topics in our order. `options` go to its `prepare`."""
+        """What `pyLDAvis.display` and `save_html` take, with the topics in our order. `options` go to its `prepare`.
+
+        Its page takes 0 to mean no topic, so our topic 0 is its topic 1.
+        """
         try:
             import pyLDAvis
         except ImportError as error:
@@ -156,7 +171,7 @@ class Reading(BaseTopicEstimator):
             lengths,
             self.vocabulary_,
             sum(np.asarray(block.sum(0))[0] for block in self._blocks(corpus.counts)),
-            **{"sort_topics": False, "start_index": 0, "n_jobs": 1} | options,
+            **{"sort_topics": False, "n_jobs": 1} | options,
         )
 
     def _topic_number(self, topic: int | str) -> int:
@@ -167,28 +182,27 @@ class Reading(BaseTopicEstimator):
             raise InputError(f"No topic is named {topic!r}. Give its number, or one of {list_names(names)}.")
         return names.index(topic)
 
-    def _documents_of(self, query: Any) -> Corpus:
-        """Like `_corpus`, but a lone text, list of tokens or vector of counts is one document."""
-        self._check_fitted()
-        if isinstance(query, str):
-            return self._corpus([query])
-        if getattr(query, "ndim", None) == 1 and getattr(query.dtype, "kind", "f") in "biuf":
-            return self._corpus(query.to_frame().T if isinstance(query, pd.Series) else query.reshape(1, -1))
-        if isinstance(query, list | tuple) and query:
-            are_words = all(isinstance(item, str) and len(item.split()) == 1 for item in query)
-            source = self.lexicon_.pipeline and self.lexicon_.pipeline.source
-            if isinstance(query[0], Number | tuple) or are_words or (isinstance(query[0], str) and source == "tokens"):
-                return self._corpus([query])
-        return self._corpus(query)
-
-    def _pieces(self, corpus: Corpus) -> Iterator[Corpus]:
-        return pieces(corpus, len(self.components_))
-
     def _lengths(self, corpus: Corpus) -> np.ndarray:
         """(documents,) their tokens, under the model's weighting."""
         return np.concatenate(
             [np.zeros(0), *(block @ np.ones(block.shape[1]) for block in self._blocks(corpus.counts))]
         )
+
+
+def as_batch(model: BaseTopicEstimator, data: Any) -> Any:
+    """The data as `transform` takes it: a lone text, list of tokens or vector of counts becomes one document."""
+    model._check_fitted()
+    if getattr(data, "ndim", None) == 1 and getattr(data.dtype, "kind", "f") in "biuf":
+        return data.to_frame().T if isinstance(data, pd.Series) else data.reshape(1, -1)
+    if not isinstance(data, list | tuple) or not data:
+        return [data] if isinstance(data, str) else data
+    if not all(isinstance(item, str) for item in data):
+        return [data] if isinstance(data[0], Number) else data
+    if model.lexicon_.pipeline is not None and model.lexicon_.pipeline.source == "tokens":
+        return [data]
+    # Japanese texts have no spaces either, so a known word must be among them.
+    are_words = all(len(item.split()) == 1 for item in data) and not set(data).isdisjoint(model.vocabulary_)
+    return [data] if are_words else data
 
 
 def _filled(corpus: Corpus) -> np.ndarray:
@@ -202,7 +216,7 @@ def _beside(own: pd.DataFrame, found: dict[str, Any]) -> pd.DataFrame:
 
 
 def _documents(corpus: Corpus, found: dict[str, Any]) -> pd.DataFrame:
-    parts = [corpus.ids, corpus.columns.drop(columns=corpus.id_column)]
+    parts = [corpus.ids.to_frame(), corpus.columns.drop(columns=corpus.id_column)]
     if corpus.texts is not None:
-        parts.append(pd.Series(list(corpus.texts), name=corpus.text_column or "text", dtype=object))
+        parts.append(pd.DataFrame({corpus.text_column or "text": list(corpus.texts)}, dtype=object))
     return _beside(pd.concat(parts, axis=1), found)

@@ -1,19 +1,10 @@
 """Finding the best documents of a corpus, a piece at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
-from torchtopics.data import Corpus
 from torchtopics.evaluation.words import top_columns
-
-_CELLS = 1 << 21  # non-zeros, or floats computed from them, in one piece
-
-
-def pieces(corpus: Corpus, width: int) -> Iterator[Corpus]:
-    """The corpus in pieces of bounded size, where `width` floats are computed for each document."""
-    size = max(1, _CELLS // max(width, 32, corpus.counts.nnz // max(len(corpus), 1)))
-    return iter([corpus]) if len(corpus) <= size else corpus.chunks(size)
 
 
 def proportions(embeddings: np.ndarray) -> np.ndarray:

@@ -123,6 +123,6 @@ def _reason(table: pd.DataFrame, place: int, baseline: float) -> str:
         lines.append(f"Perplexity is lowest at the largest number tried, so more than {sizes[-1]} may predict better.")
     if place == 0 and chosen > 2:
         lines.append("This is the smallest number tried, so fewer may do as well.")
-    if coherent < place:
+    if coherent < place and table["npmi"][coherent] > table["npmi"][place] + 0.01:
         lines.append(f"Coherence is highest at {sizes[coherent]} topics, which may be easier to read.")
     return "\n".join(filter(None, lines))

@@ -31,8 +31,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 def print_topics(model: Any, n_words: int = 10, by: str = "probability", weight: float | None = None) -> None:
     """A line a topic. Names have a column if some say more than the number and the top words."""
+    from torchtopics.estimators.base import BaseTopicEstimator
+
     rows = zip(model.token_shares_, model.top_words(n_words, by, weight), strict=True)
-    pairs = zip(model.topic_names, model._default_names(), strict=True)
+    pairs = zip(model.topic_names, BaseTopicEstimator._default_names(model), strict=True)
     names = ["" if name == default else _printable(name) for name, default in pairs]
     width = max(map(_width, ["name", *names])) + 2
     heading, *names = (name + " " * (width - _width(name)) if any(names) else "" for name in ["name", *names])
