@@ -108,10 +108,10 @@ class Posterior:
         return pd.DataFrame(labels | {name: values[topics, columns] for name, values in summary.items()})
 
     def plot_doc_topics(
-        self, truth: Any = None, *, level: float = 0.8, topics: Sequence[int] | None = None
+        self, truth: Any = None, *, level: float = 0.8, topics: Sequence[int] | None = None, rows: Any = None
     ) -> "Figure":
-        """The documents' medians and intervals in a panel for each of `topics`: by default the first 60."""
-        cells = np.meshgrid(np.arange(len(self.ids)), self._plotted(topics))
+        """The medians and intervals of the documents at `rows`, in a panel for each of `topics` (the first 60)."""
+        cells = np.meshgrid(self._rows(rows), self._plotted(topics))
         table = self._doc_lines(self._summary("doc_topics", level, truth), *map(np.ravel, cells))
         unit = "score, in tokens" if self._in_tokens else "proportion of the document"
         return intervals.plot_doc_topics(table, level, self.converged, unit)
@@ -119,7 +119,7 @@ class Posterior:
     def plot_topic_words(
         self, truth: Any = None, *, level: float = 0.8, topics: Sequence[int] | None = None, n_words: int = 12
     ) -> "Figure":
-        """The top words' medians and intervals in a panel for each of `topics`: by default the first 60."""
+        """The top words' medians and intervals in a panel for each of `topics` (the first 60)."""
         table = self.topic_words_table(level, n_words, truth)
         return intervals.plot_topic_words(table[table["topic"].isin(self._plotted(topics))], level, self.converged)
 
@@ -129,12 +129,10 @@ class Posterior:
             import arviz
         except ImportError as error:
             raise InputError('The export needs ArviZ. Run: pip install "torchtopics[arviz]"') from error
-        try:
-            rows = np.atleast_1d(np.arange(len(self.ids))[slice(None) if rows is None else rows])
-            known = {word: column for column, word in enumerate(self.vocabulary)}
-            columns = np.arange(len(self.vocabulary)) if words is None else np.array([known[w] for w in words], int)
-        except (IndexError, KeyError) as error:
-            raise InputError(f"rows must be row numbers, and words a list of the model's words: {error}") from error
+        rows, known = self._rows(rows), {word: column for column, word in enumerate(self.vocabulary)}
+        if words is not None and (isinstance(words, str) or not len(words) or set(words) - known.keys()):
+            raise InputError(f"words must be a list of words from the model's vocabulary, not {words!r}.")
+        columns = np.arange(len(self.vocabulary)) if words is None else np.array([known[word] for word in words])
         topics = np.arange(len(self._names))
         if 4 * self.plan.chains * self.plan.draws * len(topics) * (len(rows) + len(columns)) > _EXPORTED_BYTES:
             raise InputError("These draws would take over 1 GiB. Export fewer of them, with rows= and words=.")
@@ -180,6 +178,16 @@ class Posterior:
         columns = self._topic_labels(topics) | {name: values[rows, topics] for name, values in summary.items()}
         id_column = unique_names([str(self.ids.name)], ["row", "true", *columns])[0]
         return pd.DataFrame({"row": rows, id_column: self.ids.array.take(rows)} | columns)
+
+    def _rows(self, rows: Any) -> np.ndarray:
+        remedy = f"rows must choose some of the {len(self.ids):,} documents, by row numbers, a slice or a Boolean mask."
+        try:
+            chosen = np.arange(len(self.ids))[slice(None) if rows is None else rows].ravel()
+        except (IndexError, TypeError) as error:
+            raise InputError(remedy) from error
+        if not len(chosen):
+            raise InputError(remedy)
+        return chosen
 
     def _plotted(self, topics: Sequence[int] | None) -> list[int]:
         if topics is None:

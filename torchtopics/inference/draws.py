@@ -18,6 +18,7 @@ from torchtopics.errors import InputError
 
 IN_MEMORY = 1 << 27  # bytes of one quantity's draws; more go to a temporary file
 _BLOCK = 1 << 23  # floats read at a time
+_RESOLVED = 1e-33  # smaller draws may have been raised to fit a float32, so an interval from them starts at 0
 _DIAGNOSED_DRAWS = 256  # of a chain, since Pyro's effective sample size is quadratic in them
 _lock = threading.Lock()  # over a seek and the read that follows
 
@@ -61,6 +62,7 @@ class Draws:
             rows.sort()  # several times as fast as the partitions of np.quantile
             low = rows[:, below]
             values[:, first : first + len(rows)] = (low + (rows[:, above] - low) * (ranks - below)).T
+        values[values < _RESOLVED] = 0
         return values.reshape(len(levels), *self.shape)
 
     def _blocks(self, places: np.ndarray | None = None) -> Iterator[tuple[int, np.ndarray]]:

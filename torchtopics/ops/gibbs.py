@@ -7,7 +7,8 @@ from torch import Tensor
 
 from torchtopics.ops.counts import Counts
 
-LEAST_LOG = -30.0  # of the factor U^(1/shape) in a Gamma draw, so that theta x phi stays a normal float32
+LEAST_LOG = -80.0  # of the factor U^(1/shape) in a Gamma draw, which float32 must hold
+LEAST_WEIGHT = 1e-16  # of theta and of phi in a split, so that their product is never a slow, subnormal float
 _GATHERED = 1 << 22  # floats at a time
 
 
@@ -50,13 +51,13 @@ def advance(counts: Counts, chains: Chains, n_sweeps: int) -> None:
     for _ in range(n_sweeps):
         theta.copy_(gamma(chains.doc_prior[:, None, :k] + chains.doc_counts[..., :k]))
         phi.copy_(gamma(chains.word_prior[..., None] + chains.seeded[:, :k] + chains.word_counts[..., :k]))
-        weights = theta * (chains.gain[:, :k] / phi.sum(1))[:, None]
+        weights = (theta * (chains.gain[:, :k] / phi.sum(1).clamp_min(LEAST_WEIGHT))[:, None]).clamp_min(LEAST_WEIGHT)
         chains.doc_counts.zero_()
         chains.word_counts.zero_()
         for first, last in pieces:
             cells = torch.searchsorted(ends, torch.arange(first, last, device=ends.device), right=True)
             rows, columns = counts.rows[cells], counts.columns[cells].long()
-            running = (weights[:, rows] * phi[:, columns]).cumsum(2)
+            running = (weights[:, rows] * phi[:, columns].clamp_min(LEAST_WEIGHT)).cumsum(2)
             targets = torch.rand_like(running[..., -1:]) * running[..., -1:]
             topics = (running[..., :-1] <= targets).sum(2)
             # Whole numbers add up exactly, so the order of a GPU's atomic additions does not matter.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torchtopics.ops.counts import Counts
 from torchtopics.ops.cpu_kernels import _mix
-from torchtopics.ops.gibbs import LEAST_LOG, Chains
+from torchtopics.ops.gibbs import LEAST_LOG, LEAST_WEIGHT, Chains
 from torchtopics.ops.simd import (
     LANES,
     _shuffle,
@@ -133,7 +133,7 @@ def _split(
     """Give each of `count` tokens a topic in proportion to `weights` x `row`, and add it to both `tallies`."""
     total = splat(0)
     for k in range(0, width, LANES):
-        part = _running_sum(load(weights, k) * load(row, k))
+        part = _running_sum(load(weights, k) * maximum(load(row, k), LEAST_WEIGHT))
         store(running, k, total + part)
         total = total + lane(part, LANES - 1)
     for _ in range(count):
@@ -166,7 +166,8 @@ def _advance(queue: Any, seeds: Any, n_sweeps: int, n_topics: int, counts: Any, 
                 for k in range(0, width, LANES):
                     state, draws = _gammas(state, (load(tally, k) + load(address(priors), k)) * load(used, k))
                     store(scores, d * width + k, draws)
-                    store(weights, k, draws * load(address(gains), k) / maximum(load(sums, k), 1e-20))
+                    scaled = draws * load(address(gains), k) / maximum(load(sums, k), LEAST_WEIGHT)
+                    store(weights, k, maximum(scaled, LEAST_WEIGHT) * load(used, k))
                     store(tally, k, splat(0))
                 for i in range(offsets[d], offsets[d + 1]):
                     at, count = columns[i] * width, int(values[i])

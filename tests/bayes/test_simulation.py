@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+import torchtopics
+from torchtopics import LDA, GammaPoisson, InputError
+from torchtopics.evaluation import predictive
+
+
+@pytest.mark.parametrize("name", torchtopics.MODELS.values())
+def test_every_model_draws_words_from_its_topics(name, sampled, monkeypatch):
+    monkeypatch.setattr(predictive, "_DENSE_FLOATS", 10_000)
+    model = getattr(torchtopics, name)(3, random_state=0, device="cpu", effort=0.05)
+    model.fit(sampled.corpus, sampled.doc_topics.argmax(1) if name == "NaiveBayes" else None)
+    corpus = model.simulate(500, 50, random_state=0)
+    assert corpus.vocabulary == sampled.corpus.vocabulary and corpus.ids.tolist() == list(range(500))
+    scores, counts = corpus.columns[model.topic_names].to_numpy(), corpus.counts.toarray()
+    assert counts.sum(1).mean() == pytest.approx(50, rel=0.1 if name == "GammaPoisson" else 0)
+    expected = scores.T @ (scores @ model.components_) * (1 if name == "GammaPoisson" else 50)
+    assert np.abs(scores.T @ counts - expected).sum() < 0.04 * expected.sum()
+    assert (model.simulate(500, 50, random_state=0).counts != corpus.counts).nnz == 0
+    assert model.predictive_check(sampled.corpus, replicates=2).notna().all(axis=None)
+
+
+def test_lengths(sampled):
+    assert sampled.model.simulate(3, [0, 7, 2]).counts.sum(1).ravel().tolist() == [[0, 7, 2]]
+    model = GammaPoisson(2, doc_topic_prior=2, doc_topic_rate=0.1, device="cpu", effort=0.05).fit(sampled.counts)
+    lengths = model.simulate(4000, random_state=0).counts.toarray().sum(1)
+    assert (lengths.mean(), lengths.var()) == pytest.approx((40, 440), rel=0.08)  # negative binomial
+    for length in None, -1, 2.5, [1, 2], "long", np.nan:
+        with pytest.raises(InputError, match="length"):
+            sampled.model.simulate(3, length)
+
+
+def test_the_check_passes_planted_data_and_fails_bursty_data(sampled):
+    check = sampled.model.predictive_check(sampled.corpus, sampled.posterior)
+    assert check["p_value"].between(0.02, 0.98).all()
+    assert check.loc["distinct words in a document", "observed"] == pytest.approx(sampled.counts.nnz / 60)
+    bursty = sampled.counts * 4
+    model = LDA(3, random_state=0, device="cpu", effort=0.1).fit(bursty)
+    assert model.predictive_check(bursty, replicates=20).loc["distinct words in a document", "p_value"] == 1
+    with pytest.raises(InputError, match="this model's"):
+        model.predictive_check(bursty, sampled.posterior)
