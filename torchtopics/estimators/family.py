@@ -3,7 +3,7 @@
 import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,7 @@ class UnigramMixture(TopicEstimator):
 
     def _plan(self, corpus: Corpus, weighting: str, module: TopicModel, seed: int) -> tuple[Documents, Schedule]:
         documents, schedule = super()._plan(corpus, weighting, module, seed)
-        return documents, replace(schedule, word_prior_mean=self._word_prior_mean)
+        return documents, replace(schedule, word_prior_mean=self._word_prior_mean, n_prior_steps=schedule.n_steps)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -108,6 +108,9 @@ class NaiveBayes(UnigramMixture):
             raise InputError(f"Give one label for each of the {len(predicted):,} documents, not all of them missing.")
         return float(np.mean(predicted[known.index].astype(object) == known.to_numpy(object)))
 
+    def select(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise InputError("Naive Bayes has one topic for each class, so there is no number of topics to choose.")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.estimator_type, tags.classifier_tags, tags.target_tags.required = "classifier", ClassifierTags(), True
@@ -142,7 +145,8 @@ class NaiveBayes(UnigramMixture):
         if not others.any():  # one step that moves nothing, for the history, the log and the checkpoint
             return documents, replace(schedule, n_steps=1, exploring_step=0.0, settling_step=0.0, priors_from=1.0)
         rest = labels.SomeDocuments(documents, others, np.maximum(documents.frequencies - word_counts.sum(1), 0))
-        return rest, Schedule.plan(len(rest), topics.n_words, rest.n_tokens, topics.n_topics, self.effort)
+        plan = Schedule.plan(len(rest), topics.n_words, rest.n_tokens, topics.n_topics, self.effort)
+        return rest, replace(plan, n_prior_steps=plan.n_steps)
 
     def _held_out(self, corpus: Corpus, seed: int) -> np.ndarray:
         return np.zeros(0, np.int64) if self.validation_docs is None else super()._held_out(corpus, seed)

@@ -36,7 +36,7 @@ def sorted_classes(labels: Any, unlabelled: Any = None) -> np.ndarray:
     classes = sorted(known_labels(labels, unlabelled).unique().tolist())
     if not classes:
         raise InputError("No document has a label. Label some, or fit a unigram mixture, which needs none.")
-    if classes[:2] == [-1, 0] and classes[-1] > 1:
+    if classes[:2] == [-1, 0] and len(classes) > 2:
         warnings.warn("The label -1 is a class. If it marks rows with none, set unlabelled=-1.", DataWarning, 3)
     return np.array(classes)
 

@@ -27,14 +27,16 @@ class MultinomialMixture(SparseMultinomial):
 
 
 class UnigramMixtureModel(TopicModel):
-    """`doc_topic_prior` is each topic's chance of being a document's."""
+    """`doc_topic_prior` is each topic's chance of being a document's. `recent` (K,) counts its recent documents."""
 
     doc_topic_prior: Tensor
+    recent: Tensor
     per_topic = ("doc_topic_prior",)
 
     def __init__(self, n_topics: int, n_words: int) -> None:
         super().__init__(n_topics, n_words)
         self.register_buffer("doc_topic_prior", torch.full((n_topics,), 1 / n_topics, dtype=torch.float32))
+        self.register_buffer("recent", torch.ones(n_topics, dtype=torch.float32))
 
     def model(self, counts: Any = None, lengths: Tensor | None = None) -> Any:
         lengths = document_lengths(counts, lengths)
@@ -66,9 +68,14 @@ class UnigramMixtureModel(TopicModel):
         return topic_counts.sum(0)
 
     def update_priors(self, statistics: Tensor) -> None:
-        """A small step, since one minibatch may hold no document of a small topic."""
+        """One minibatch says little about a small topic, so the chances come from about the last thirty."""
+        self.recent.mul_(0.97).add_(statistics + TINY)
         if "doc_topic_prior" not in self.fixed:
-            self.doc_topic_prior.lerp_((statistics + TINY) / (statistics + TINY).sum(), 0.25)
+            self.doc_topic_prior.copy_(self.recent / self.recent.sum())
+
+    def reorder(self, order: Tensor) -> None:
+        super().reorder(order)
+        self.recent.copy_(self.recent[order])
 
     def _exact_log_likelihoods(self, counts: Counts) -> Tensor:
         """In float32, the sum over a long document is wrong in the third decimal, and so is its posterior."""
