@@ -49,12 +49,13 @@ def available_bytes(device: torch.device) -> float:
 def check_memory(counts: scipy.sparse.csr_matrix, n_topics: int, device: torch.device) -> None:
     """Refuse a fit that the device cannot hold. Call it before the model is built."""
     # Tokens are not yet counted. Taking the non-zeros for them errs toward larger minibatches.
-    n_batches = Schedule.plan(*counts.shape, max(1, int(counts.indptr[-1])), n_topics, 1).n_batches
+    n_documents, n_words = counts.shape
+    n_batches = Schedule.plan(n_documents, n_words, max(1, int(counts.indptr[-1])), n_topics, 1).n_batches
     needed, available = training_bytes(counts, n_batches, n_topics, device), available_bytes(device)
     if needed > available:
         elsewhere = "a machine with more memory" if device.type == "cpu" else "the device cpu"
         raise InputError(
-            f"{n_topics:,} topics over {counts.shape[1]:,} words need about {needed / 1e9:,.1f} GB on "
+            f"{n_topics:,} topics over {n_words:,} words need about {needed / 1e9:,.1f} GB on "
             f"{device}, which has {available / 1e9:,.1f} GB for them. Choose fewer topics, keep fewer words with "
             f"max_words, or use {elsewhere}."
         )
