@@ -1,6 +1,8 @@
 """YAML files of settings. A key is a flag's name, and its value goes through the flag's own parsing."""
 
 import argparse
+import re
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,38 @@ RESOLVED = "config.yaml"
 _NOT_SETTINGS = {"help", "command", "config", "resume"}
 
 
+class NamedLists(argparse.Action):
+    """A flag that takes NAME=ITEM,ITEM once or more, and stores a mapping from the names to their lists."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"nargs": "+"})
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        pairs = [] if earlier is self.default else list(earlier.items())  # a flag replaces the config's lists
+        try:
+            setattr(namespace, self.dest, _named_lists([*pairs, *values]))
+        except ValueError as error:
+            raise argparse.ArgumentError(self, str(error)) from error
+
+
+def _named_lists(entries: Iterable[Any]) -> dict[str, list[str]]:
+    """From texts of the form NAME=ITEM,ITEM, and from pairs of a name and a list or a text with commas."""
+    lists: dict[str, list[str]] = {}
+    for entry in entries:
+        name, items = entry.partition("=")[::2] if isinstance(entry, str) else entry
+        items = re.split("[,、，]", items) if isinstance(items, str) else items
+        if not isinstance(items, list) or not name.strip() or not any(map(str.strip, items)):
+            raise ValueError(f"{entry!r} is not of the form NAME=WORD,WORD.")
+        if name.strip() in lists:
+            raise ValueError(f"{name!r} is named twice.")
+        lists[name.strip()] = list(filter(None, map(str.strip, items)))
+    return lists
+
+
 def _parse(action: argparse.Action, value: Any) -> Any:
+    if isinstance(action, NamedLists):
+        return _named_lists(value.items() if isinstance(value, dict) else [value] if isinstance(value, str) else value)
     if action.nargs == 0:
         return {"true": action.const, "false": action.default}[value.lower()]
     parse: Any = action.type or str

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from docstring_parser import parse_from_object
 
 import torchtopics
+from torchtopics.config import NamedLists
 from torchtopics.data.options import ReadOptions, TextOptions
 from torchtopics.errors import InputError
 
@@ -20,6 +21,8 @@ MODEL_ARGUMENTS = (
     "doc_topic_rate",
     "topic_word_prior",
     "n_super_topics",
+    "seed_words",
+    "seed_strength",
     "weighting",
     "effort",
     "device",
@@ -85,6 +88,13 @@ def add_model_options(parser: argparse.ArgumentParser) -> Any:
     group.add_argument(
         "--super-topics", dest="n_super_topics", type=int, metavar="N", help="Pachinko's number of groups of topics."
     )
+    group.add_argument(
+        "--seed-words",
+        action=NamedLists,
+        metavar="NAME=WORD,WORD",
+        help="Topics for themes of your own, such as economy=tax,jobs. In a config, a list of words under each name.",
+    )
+    group.add_argument("--seed-strength", type=float, metavar="X", help="Scales the seed words' weight. Default: 1.")
     return group
 
 

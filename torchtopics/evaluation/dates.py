@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from torchtopics.errors import InputError
+from torchtopics.evaluation.variables import without_placeholders
 
 FREQUENCIES = ("day", "week", "month", "quarter", "year")
 _MOST_PERIODS = 60  # when the frequency is left open
@@ -25,11 +26,17 @@ _COARSE = {"%Y %m": "month", "%m %Y": "month", "M%m %Y": "month", "%Y M%m": "mon
 _ORDERS = {"%d": "day-first", "%m": "month-first", "%y": "year-first"}
 
 
-def looks_like_dates(values: pd.Series) -> bool:
+def date_columns(table: pd.DataFrame, expected: bool) -> list[str]:
+    """The columns that plainly hold dates. If one is `expected` and none is plain, it is the last."""
+    dated = [name for name in table.columns if _looks_like_dates(without_placeholders(table[name]))]
+    return dated or ([table.columns[-1]] if expected else [])
+
+
+def _looks_like_dates(values: pd.Series) -> bool:
     """Whether a column is of a date type, or is mostly text with a day, a month and a year."""
     if pd.api.types.infer_dtype(values) in ("datetime64", "datetime", "date", "period"):
         return True
-    sample = values.dropna().iloc[:: len(values) // 50 + 1].astype(str)
+    sample = values.dropna().iloc[:: values.count() // 50 + 1].astype(str)
     sample = sample[sample.str.len() < 60]
     # Version numbers and codes have three parts too, so a short year counts only between slashes or beside a name.
     dated = sample.str.contains(r"\d{4}|/.*/|^\d\d[-.]\d\d[-.]\d\d$|[A-Za-z]{3}")

@@ -22,10 +22,7 @@ Blocks = Iterable[np.ndarray]
 def grouping(table: pd.DataFrame, freq: str | None, date_format: str | None) -> pd.DataFrame:
     """The table with each date replaced by its period's first day."""
     freq, table = dates.frequency(freq), table.copy()
-    dated = [name for name, values in table.items() if dates.looks_like_dates(without_placeholders(values))]
-    if not dated and (freq or date_format):
-        dated = [table.columns[-1]]
-    for name in dated:
+    for name in dates.date_columns(table, bool(freq or date_format)):
         days = dates.read_dates(without_placeholders(table[name]), date_format, freq or "year")
         table[name] = dates.periods(days, freq).astype("datetime64[s]")
     return table

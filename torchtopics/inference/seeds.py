@@ -21,7 +21,7 @@ from torchtopics.ops import Counts
 
 _LIGHT, _FIRM, _HEAVY = 0.01, 0.1, 10.0  # weights of a topic's extra prior, over the tokens of an average topic
 _GROWTH = 3.0
-_DOUBTFUL, _STRAYED = 0.06, 0.012  # of `SeededTrainer.prominence`
+_DOUBTFUL, _STRAYED = 0.035, 0.01  # of `SeededTrainer.prominence`
 _BENCHMARK_RANK = 30
 _N_REVIEWS, _LEAST_GAP = 9, 6  # a gap is in steps
 _TINY = 0.1  # of an even share
@@ -41,8 +41,8 @@ class SeededTrainer(Trainer):
         self.themes, self.topic_tokens = themes, self.documents.n_tokens / topics.n_topics
         owners = np.repeat(np.arange(len(themes)), [len(theme.columns) for theme in themes])
         columns = np.array([column for theme in themes for column in theme.columns], np.int64)
-        examples, holds = draw_examples(self.documents, columns, self.seed)
-        self._keep_evidence(examples, holds, columns, owners)
+        examples, holds, rates = draw_examples(self.documents, columns, self.seed)
+        self._keep_evidence(examples, holds, rates, columns, owners)
 
         priors, anchors, starts = np.zeros((3, topics.n_words, len(themes)), np.float32)
         for k, theme in enumerate(themes):
@@ -62,16 +62,23 @@ class SeededTrainer(Trainer):
         topics.extra_prior = self._tensor(priors) * self.topic_tokens
         self._set_counts(self.starts * self.topic_tokens)
 
-    def _keep_evidence(self, examples: csr_matrix, holds: csr_matrix, columns: np.ndarray, owners: np.ndarray) -> None:
-        """Keep, for `prominence`, each seed's documents without it, and the weights of a mean over its tokens."""
-        parts, n_drawn = normalized(holds), holds.getnnz(1)
-        contexts = examples[parts.indices]
-        contexts.data[contexts.indices == columns.repeat(parts.getnnz(1)).repeat(contexts.getnnz(1))] = 0
-        means = csr_matrix((parts.data, np.arange(parts.nnz), parts.indptr), (len(columns), parts.nnz))
-        self.contexts, self.means = (Counts.of(matrix).to(self.module.device) for matrix in (contexts, means))
+    def _keep_evidence(
+        self, examples: csr_matrix, holds: csr_matrix, rates: np.ndarray, columns: np.ndarray, owners: np.ndarray
+    ) -> None:
+        """Keep what `prominence` reads: each seed's documents without it, and a sample of all documents."""
+        n_drawn, device = holds.getnnz(1), self.module.device
+        contexts = examples[holds.indices]
+        contexts.data[contexts.indices == columns.repeat(n_drawn).repeat(contexts.getnnz(1))] = 0
+        means = normalized(
+            csr_matrix((np.ones(holds.nnz), np.arange(holds.nnz), holds.indptr), (len(columns), holds.nnz))
+        )
+        sample = self.documents.sample(max(1024, 16 * self.module.topics.n_topics), self.seed)
+        self.contexts, self.means, self.sample, self.presence = (
+            Counts.of(matrix).to(device) for matrix in (contexts, means, sample, sample.sign().T / sample.shape[0])
+        )
         trust = n_drawn / (n_drawn + 3)  # two or three documents can share a topic by chance
-        tokens = trust**3 * self.documents.frequencies[columns]
-        self.seed_tokens = self._tensor(tokens[:, None] * (owners[:, None] == np.arange(len(self.themes))))
+        owned = owners[:, None] == np.arange(len(self.themes))
+        self.seed_rates = self._tensor((trust**3 * rates)[:, None] * owned)
         self.n_seeds = self._tensor(np.array([theme.n_seeds for theme in self.themes]))
 
     def run(self, callbacks: Iterable[Callback] = ()) -> None:
@@ -104,19 +111,24 @@ class SeededTrainer(Trainer):
         self._set_counts(torch.where(strayed, self.starts * sizes, counts))
 
     def prominence(self) -> Tensor:
-        """(S,) how far each topic is about its seeds. Real themes give 0.05 to 10, and unrelated topics under 0.01.
+        """(S,) how far each topic is about its seeds. Real themes give 0.04 to 2, and unrelated topics under 0.01.
 
         The prior hands a topic its seeds wherever they occur, so their counts in it prove nothing. It earns a seed by
         its share of the other words in the seed's documents, beyond its share of any document. The cube keeps a small
-        part of a common word from counting. The earned tokens are measured against those of the topic's 30th word.
+        part of a common word from counting. What it has earned is measured against its 30th word. Both are counted in
+        documents, since in a small corpus one long document would sway the tokens.
         """
-        topics, n_seeded = self.module.topics, len(self.themes)
-        embeddings, usual = self.module(self.contexts), topics.shares()[:n_seeded]
-        near = self.means.weighted_sum(self.means.values, embeddings[:, :n_seeded] / embeddings.sum(1, keepdim=True))
-        earned = self.seed_tokens * ((near - usual) / (1 - usual + 1e-6)).clamp_min(0) ** 3
+        everywhere, contexts = self._proportions(self.sample), self._proportions(self.contexts)
+        near, usual = self.means.weighted_sum(self.means.values, contexts), everywhere.mean(0)
+        earned = self.seed_rates * ((near - usual) / (1 - usual + 1e-6)).clamp_min(0) ** 3
         agreed = (earned.sqrt().sum(0) ** 2 - (1 - ALONE) * earned.sum(0)) / (self.n_seeds - 1 + ALONE)
-        rank = min(_BENCHMARK_RANK, 1 + topics.n_words // 10)
-        return agreed / (self._counts() + topics.prior[:, None]).topk(rank, dim=0).values[-1]
+        rates = self.presence.weighted_sum(self.presence.values, everywhere)
+        return agreed / rates.topk(min(_BENCHMARK_RANK, 1 + len(rates) // 10), dim=0).values[-1].clamp_min(1e-9)
+
+    def _proportions(self, documents: Counts) -> Tensor:
+        """(documents, S) the seeded topics' shares."""
+        embeddings = self.module(documents)
+        return embeddings[:, : len(self.themes)] / embeddings.sum(1, keepdim=True)
 
     def _counts(self) -> Tensor:
         """(V, S) the seeded topics' expected counts."""

@@ -27,16 +27,21 @@ class Theme:
         return len(self.columns) + self.n_unknown
 
 
-def draw_examples(documents: Documents, columns: np.ndarray, seed: int) -> tuple[csr_matrix, csr_matrix]:
-    """Some random documents with each seed, (n, V), and each seed's counts in those drawn for it, (seeds, n)."""
+def draw_examples(documents: Documents, columns: np.ndarray, seed: int) -> tuple[csr_matrix, csr_matrix, np.ndarray]:
+    """Some random documents with each seed.
+
+    Returns:
+        The documents (n, V), each seed's counts in those drawn for it (seeds, n), and the part of all documents that
+        has each seed (seeds,).
+    """
     pool = documents.sample(max(1, len(documents) * _SEARCHED // max(documents.counts.nnz, _SEARCHED)), seed)
     holds, rng = pool[:, columns].T.tocsr(), np.random.default_rng(seed)
-    most = max(32, _EXAMPLES // max(8, len(columns)))
+    rates, most = holds.getnnz(1) / pool.shape[0], max(32, _EXAMPLES // max(8, len(columns)))
     for first, last in pairwise(holds.indptr):
         holds.data[first + rng.permutation(last - first)[most:]] = 0
     holds.eliminate_zeros()
     rows = np.unique(holds.indices)
-    return pool[rows], holds[:, rows]
+    return pool[rows], holds[:, rows], rates
 
 
 def normalized(holds: csr_matrix) -> csr_matrix:

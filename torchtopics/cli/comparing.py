@@ -1,0 +1,112 @@
+"""What the commands that compare topics share: their flags, and their table and plot."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torchtopics
+from torchtopics.cli import options
+from torchtopics.cli.runs import run_corpus
+from torchtopics.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from torchtopics.data import Corpus
+
+_SUFFIXES = {"out": (".csv", ".parquet"), "plot": (".png", ".svg", ".pdf")}
+_PRINTED_ROWS = 200
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, metavar="FILE", help="A new .csv or .parquet file for the table.")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_run(parser)
+    parser.add_argument("data", nargs="?", metavar="DATA", help="By default, the data that the run was trained on.")
+    add_out(parser)
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="A new .png, .svg or .pdf file for the plot.")
+    parser.add_argument("--topics", nargs="+", metavar="TOPIC", help="The topics to plot, by number or name.")
+    parser.add_argument(
+        "--weight",
+        choices=("documents", "tokens"),
+        default="documents",
+        help="What weighs equally. Default: documents.",
+    )
+    clusters = parser.add_mutually_exclusive_group()
+    clusters.add_argument(
+        "--cluster",
+        metavar="COLUMN",
+        help="Documents that agree in it are not independent. Default: the id, which passages share with their source.",
+    )
+    clusters.add_argument(
+        "--no-cluster", dest="cluster", action="store_const", const=False, help="Take every document as independent."
+    )
+    parser.add_argument("--date-format", metavar="FORMAT", help="Such as %%d/%%m/%%Y, where the dates leave it open.")
+    parser.add_argument("--confidence", type=float, default=0.95, metavar="X", help="Default: 0.95.")
+    options.add_device(parser)
+    options.add_read_options(parser)
+
+
+def check_outputs(arguments: argparse.Namespace) -> None:
+    """Refuse a file that cannot be written before any work is done."""
+    for flag, suffixes in _SUFFIXES.items():
+        if (path := getattr(arguments, flag, None)) is None:
+            continue
+        if path.exists():
+            raise InputError(f"{path} exists. Choose another --{flag}, or remove it first.")
+        if path.suffix.lower() not in suffixes:
+            raise InputError(f"Cannot tell how to write {path}. End its name in {' or '.join(suffixes)}.")
+
+
+def open_run(arguments: argparse.Namespace) -> tuple[Any, "Corpus", dict[str, Any]]:
+    """The model, its documents, and the arguments that `topic_shares` and `topic_effects` have in common."""
+    check_outputs(arguments)
+    model = torchtopics.load(arguments.run, arguments.device)
+    shared = {name: getattr(arguments, name) for name in ("weight", "cluster", "date_format", "confidence")}
+    return model, run_corpus(model, arguments), shared
+
+
+def print_table(table: "pd.DataFrame", formats: dict[str, str]) -> None:
+    """The table's first rows, with some columns in `formats`, and users' text made safe for a terminal."""
+    shown = table.head(_PRINTED_ROWS)
+    columns = {
+        _printable(name): [
+            "-"
+            if missing
+            else _printable(formats.get(name, "{:%Y-%m-%d}" if values.dtype.kind == "M" else "{}").format(value))
+            for value, missing in zip(values, values.isna(), strict=True)
+        ]
+        for name, values in shown.items()
+    }
+    import pandas as pd
+
+    with pd.option_context("display.unicode.east_asian_width", True):
+        print(pd.DataFrame(columns).to_string(index=False))
+    if len(table) > len(shown):
+        print(f"These are {len(shown)} of {len(table):,} rows. --out FILE writes them all.")
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
+def write_outputs(
+    table: "pd.DataFrame", arguments: argparse.Namespace, plot: Callable[..., "Figure"] | None = None
+) -> None:
+    """The table first, so that a plot with no room for it loses nothing."""
+    from torchtopics.data import write_table
+    from torchtopics.data.files import staged
+
+    if arguments.out:
+        write_table(arguments.out, table)
+        print(f"Wrote {arguments.out}.")
+    if plot and arguments.plot:
+        names = set(table["name"])
+        topics = arguments.topics and [t if t in names or not t.isdecimal() else int(t) for t in arguments.topics]
+        with staged(arguments.plot) as stage:
+            plot(table, topics).savefig(stage, format=arguments.plot.suffix[1:].lower(), dpi=130)
+        print(f"Wrote {arguments.plot}.")
