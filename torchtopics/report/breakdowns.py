@@ -63,7 +63,7 @@ def breakdown(model: Any, corpus: Corpus, groups: pd.Series, freq: str | None) -
 def _by_topic(values: pd.Series, n_topics: int) -> np.ndarray:
     """(K, groups). A group of one document has no interval, which the page gets as null."""
     numbers = values.to_numpy(float).round(4).reshape(-1, n_topics).T
-    return np.where(np.isnan(numbers), None, numbers)  # type: ignore[call-overload]
+    return np.where(np.isnan(numbers), np.array(None), numbers)
 
 
 def labels(values: pd.Series) -> list[str]:

@@ -30,14 +30,18 @@ def passage(text: str, words: Sequence[str], length: int) -> str:
     for word in words:
         held, at = np.zeros(len(windows), bool), lowered.find(word.lower())
         while at >= 0:
-            held[max(0, at // step - 6) : at // step + 1] = True
+            held[max(0, at // step - 5) : at // step + 1] = True
             at = lowered.find(word.lower(), at + step)
         windows += held
-    start = min(int(windows.argmax()) * step, len(line) - length)
-    # Begin at a sentence if one starts nearby, and cut no word in two where the text has spaces.
-    near = line[max(0, start - step) : start + step]
-    if start and (edge := re.search(r"[.!?] |[。！？]", near) or re.search(" ", near)):
-        start = max(0, start - step) + edge.end()
+    first = int(windows.argmax())
+    as_good = int(np.argmax(np.append(windows[first:], -1) < windows[first])) if windows.any() else 0
+    start = min((first + as_good // 2) * step, len(line) - length)
+    # Begin at a sentence if one starts just before, and cut no word in two where the text has spaces.
+    before = line[max(0, start - step) : start]
+    if start <= step:
+        start = 0
+    elif edge := re.search(r"[.!?] |[。！？]", before) or re.search(" ", before):
+        start += edge.end() - step
     end = start + length
     if end < len(line) and (space := line.rfind(" ", end - step, end)) > 0:
         end = space

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
 
 from torchtopics.evaluation.words import top_columns
 
@@ -29,7 +30,7 @@ def topic_map(topics: np.ndarray, shares: np.ndarray) -> TopicMap:
     points = _coordinates(cosines[mapped])
     families = np.zeros(1, int)
     if len(mapped) > 1:
-        families = cut_tree(linkage(points, "ward"), min(N_FAMILIES, len(mapped)))[:, 0]
+        families = cut_tree(linkage(pdist(points), "ward"), min(N_FAMILIES, len(mapped)))[:, 0]
     circles = np.full((len(topics), 3), np.nan)
     circles[mapped] = pack(_flatten(points), shares[mapped])
     cosines[mapped, np.arange(len(mapped))] = np.inf  # a mapped topic is its own nearest, even if it has a twin
