@@ -75,7 +75,7 @@ def contents(
         "language": pipeline.language if pipeline and pipeline.language != "none" else None,
         "shownWords": vocabulary.SHOWN_WORDS,
         "mapNote": f"Area is share of the training {unit}. Neighbours, and topics of one colour, favour the same "
-        f"words; long distances mean little.{mapped}",
+        f"words; long distances mean little. The most similar are dashed.{mapped}",
         "searchNote": "It may be a stop word, or too rare or too common to have been kept."
         if len(searchable) == n_words
         else f"The search knows the commonest {len(searchable):,} of the model’s {n_words:,} words.",

@@ -25,7 +25,7 @@ def _bars(axes: Axes, labels: Sequence[str], shares: Sequence[float] | np.ndarra
     axes.set_yticks(range(len(labels)), [plain(label, limit) for label in labels])
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
-    axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
+    axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     axes.xaxis.set_major_formatter(_percent())
 
 
