@@ -74,13 +74,13 @@ def pachinko(splits: Path) -> None:
     peer_seconds = timed(sample)[1]
     # One inference is one sample, so the mean of several is fairer to it.
     documents = [peer.make_doc(tokens or ["0"]) for tokens in token_lists(observed)]
-    inferred = np.mean([[found[1] for found in peer.infer(documents)[0]] for _ in range(10)], 0)
+    inferred = np.mean([[found[1] for found in peer.infer(documents, 100 + 5 * i)[0]] for i in range(10)], 0)
     ours = seconds, perplexity(held_out, model.transform(observed), model.components_)
     show("Pachinko, AP, 5 x 50", ours, "tomotopy", (peer_seconds, perplexity(held_out, inferred, topics)))
 
 
 def unigram_mixture(splits: Path) -> None:
-    """The peer is collapsed Gibbs sampling (GSDMM) on one thread, with its default 30 sweeps and our word prior's mean."""
+    """The peer is GSDMM, a Gibbs sampler on one thread, with its default 30 sweeps and our word prior's mean."""
     import topica
 
     for name in ("stackoverflow", "20newsgroups"):

@@ -63,7 +63,7 @@ def test_a_resumed_fit_ends_as_an_unbroken_one(kind, labelled, tmp_path):
     model, path = kind(4, effort=0.2, random_state=0, validation_docs=10), tmp_path / "checkpoint"
 
     def stop(trainer, _):
-        if trainer.step == 34:  # Pachinko is still gathering the pairs that it groups its topics by
+        if trainer.step == 4 * trainer.schedule.n_steps // 5:  # Pachinko has not yet grouped its topics
             trainer.stop()
 
     with pytest.raises(Stopped):

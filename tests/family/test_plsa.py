@@ -26,8 +26,10 @@ def test_it_finds_planted_topics(model, corpus):
     assert np.abs(model.transform(corpus.counts)[:, order] - corpus.doc_topics).mean() < 0.03
 
 
-def test_it_reaches_the_likelihood_of_nmf(model, corpus):
-    """Under the KL loss, NMF maximises the same likelihood."""
+def test_it_reaches_the_likelihood_of_nmf(planted):
+    """Under the KL loss, NMF maximises the same likelihood. Most words are rare, which small batches would forget."""
+    corpus = planted(n_docs=300, n_words=3000, n_topics=4, length=30)
+    model = PLSA(4, random_state=0).fit(corpus.counts)
     peer = NMF(4, beta_loss="kullback-leibler", solver="mu", init="nndsvda", max_iter=500, random_state=0)
     best = log_likelihood(corpus.counts, peer.fit_transform(corpus.counts.astype(float)) @ peer.components_)
     assert log_likelihood(corpus.counts, model.transform(corpus.counts) @ model.components_) > best - 0.003

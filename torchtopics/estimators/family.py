@@ -17,7 +17,7 @@ from torchtopics.estimators.estimator import TopicEstimator
 from torchtopics.inference import labels
 from torchtopics.inference.continuation import Continuation
 from torchtopics.inference.documents import Documents
-from torchtopics.inference.schedule import Schedule
+from torchtopics.inference.schedule import MAX_BATCH_DOCUMENTS, MAX_BATCH_TOKENS, Schedule
 from torchtopics.inference.start import start
 from torchtopics.inference.trainer import Figures, Trainer
 from torchtopics.models.base import TopicModel
@@ -146,7 +146,9 @@ class NaiveBayes(UnigramMixture):
             return documents, replace(schedule, n_steps=1, exploring_step=0.0, settling_step=0.0, priors_from=1.0)
         rest = labels.SomeDocuments(documents, others, np.maximum(documents.frequencies - word_counts.sum(1), 0))
         plan = Schedule.plan(len(rest), topics.n_words, rest.n_tokens, topics.n_topics, self.effort)
-        return rest, replace(plan, n_prior_steps=plan.n_steps)
+        # The labels have placed the topics, so there is nothing to explore, and large steps would only add noise.
+        n_steps, step = max(8, plan.n_steps // 3), min(1, max(0.1, 2 / plan.n_batches))
+        return rest, replace(plan, n_steps=n_steps, n_prior_steps=n_steps, exploring_step=step, settling_step=step)
 
     def _held_out(self, corpus: Corpus, seed: int) -> np.ndarray:
         return np.zeros(0, np.int64) if self.validation_docs is None else super()._held_out(corpus, seed)
@@ -188,6 +190,15 @@ class PLSA(TopicEstimator):
         if self.topic_word_prior is not None:
             raise InputError("PLSA has no priors. Leave topic_word_prior out, or fit LDA, which is PLSA with priors.")
         return super()._new_module(n_words)
+
+    def _plan(self, corpus: Corpus, weighting: str, module: TopicModel, seed: int) -> tuple[Documents, Schedule]:
+        """As near to plain EM as memory allows. With no prior, a topic forgets the rare words that a batch lacks."""
+        documents, schedule = super()._plan(corpus, weighting, module, seed)
+        needed = math.ceil(max(documents.n_tokens / MAX_BATCH_TOKENS, len(documents) / MAX_BATCH_DOCUMENTS))
+        n_batches = min(needed, schedule.n_batches)
+        n_steps, step = max(8, schedule.n_steps * min(n_batches, 4) // 4), max(1 / n_batches, 0.1)
+        changes = {"n_steps": n_steps, "n_batches": n_batches, "exploring_step": step, "settling_step": step}
+        return documents, replace(schedule, **changes)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
