@@ -197,8 +197,8 @@ class PLSA(TopicEstimator):
         needed = math.ceil(max(documents.n_tokens / MAX_BATCH_TOKENS, len(documents) / MAX_BATCH_DOCUMENTS))
         n_batches = min(needed, schedule.n_batches)
         n_steps, step = max(8, schedule.n_steps * min(n_batches, 4) // 4), max(1 / n_batches, 0.1)
-        changes = {"n_steps": n_steps, "n_batches": n_batches, "exploring_step": step, "settling_step": step}
-        return documents, replace(schedule, **changes)
+        schedule = replace(schedule, n_steps=n_steps, n_batches=n_batches, exploring_step=step, settling_step=step)
+        return documents, schedule
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
