@@ -62,8 +62,8 @@ class Lexicon:
                 raise InputError(_NO_WORDS)
             if found.counts.shape[1] != self.n_words:
                 raise InputError(
-                    f"X has {found.counts.shape[1]} features, but the model is expecting {self.n_words} features as "
-                    "input. Count new documents in the columns that it was fitted on, or pass their vocabulary too."
+                    f"X has {found.counts.shape[1]} features, but torchtopics is expecting {self.n_words} features "
+                    "as input. Count new documents in the columns that it was fitted on, or pass their vocabulary too."
                 )
             return found if found.vocabulary == self.vocabulary else replace(found, vocabulary=self.vocabulary)
         if found.vocabulary == self.vocabulary and (found.texts is None or self._cuts_like(found.pipeline)):

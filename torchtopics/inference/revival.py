@@ -21,9 +21,10 @@ def _hellinger(columns: Tensor) -> Tensor:
     return 1 - roots.T @ roots
 
 
-def _word_distances(topics: Topics) -> Tensor:
-    common = topics.table.sum(1).topk(min(_COMPARED_WORDS, topics.n_words), sorted=False).indices
-    return _hellinger(topics.table[common][:, : topics.n_topics])
+def _common_words(topics: Topics) -> Tensor:
+    """The rows of the table that are enough to compare topics by."""
+    common = topics.table.sum(1).topk(min(_COMPARED_WORDS, topics.n_words)).indices
+    return topics.table[common][:, : topics.n_topics]
 
 
 def _to_larger(distances: Tensor, shares: Tensor) -> Tensor:
@@ -33,12 +34,12 @@ def _to_larger(distances: Tensor, shares: Tensor) -> Tensor:
 
 def in_use(topics: Topics) -> Tensor:
     """(K,) whether a topic explains a fair part of the tokens, with words that no larger topic has."""
-    shares, distances = topics.shares(), _word_distances(topics)
+    shares, distances = topics.shares(), _hellinger(_common_words(topics))
     return (shares >= DEAD / topics.n_topics) & (_to_larger(distances, shares) > 0.3 * distances.median())
 
 
 def revive(module: TopicModel, documents: Documents, schedule: Schedule, step: int, seed: int) -> None:
-    """On some steps, give up to an eighth of the topics a new start. Each takes half of a large topic."""
+    """On some steps, give up to an eighth of the topics a new start. Each takes half of a broad topic."""
     if schedule.revives(step) and module.topics.n_topics - module.topics.n_seeded > 2:
         restart(module, Counts.of(documents.sample(max(384, 2 * module.topics.n_topics), seed)).to(module.device), seed)
 
@@ -52,7 +53,8 @@ def restart(module: TopicModel, sample: Counts, seed: int) -> None:
     tokens = proportions * sample.lengths[:, None]
 
     # Merging two topics costs nothing if they have the same words, or if they come in the same documents.
-    distances = _word_distances(topics) * _hellinger(tokens)
+    common = _common_words(topics)
+    distances = _hellinger(common) * _hellinger(tokens)
     typical = distances.topk(2, largest=False).values[:, 1].sort().values[n_topics // 2]
     worth = torch.where(shares < DEAD / n_topics, 0, _to_larger(distances, shares))[n_seeded:]
     worth, spare = worth.topk(max(1, len(worth) // 8), largest=False)
@@ -60,11 +62,12 @@ def restart(module: TopicModel, sample: Counts, seed: int) -> None:
     if chosen.is_cpu and not chosen.any():
         return
 
-    # The greatest of weight / Exponential is a draw by weight. The largest topics are the likeliest to hold two themes.
+    # A topic that holds two themes is spread over twice the words. The greatest of weight / Exponential is a draw by
+    # weight, which picks the parents, and for each of them a document that leans on it.
+    spread = torch.special.entr(common / common.sum(0)).sum(0)
     waits = gamma(tokens.new_ones(len(sample) + 1, n_topics), seed)
-    parents = ((shares * n_topics) ** 4 / waits[-1]).index_fill(0, spare, 0)[n_seeded:].topk(
-        len(spare)
-    ).indices + n_seeded
+    keys = (shares.log() + 6 * spread - waits[-1].log()).index_fill(0, spare, -torch.inf)
+    parents = keys[n_seeded:].topk(len(spare)).indices + n_seeded
     examples = (tokens * proportions / waits[:-1])[:, parents].argmax(0)
     picked = (torch.arange(len(sample), device=examples.device)[:, None] == examples) / (sample.lengths[:, None] + TINY)
     words = sample.transposed

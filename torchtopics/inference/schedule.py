@@ -19,12 +19,12 @@ class Schedule:
     encoder_documents: int
     exploring_step: float
     settling_step: float
-    priors_from: float = 0.65
-    averaging_from: float = 0.75
+    priors_from: float = 0.75
+    averaging_from: float = 0.7
     n_encoder_steps: int = 20
     n_revivals: int = 7
     n_prior_steps: int = 16
-    n_averaged: int = 20
+    n_averaged: int = 24
     learning_rate: float = 0.3
     word_prior_power: float = 0.35
     start_document: float = 0.5
@@ -34,21 +34,21 @@ class Schedule:
         mean_length = max(n_tokens / n_documents, 1)
         # A small corpus is cut in few parts, lest one part say nothing about a topic. In a large one the minibatch
         # grows as the root of the corpus, so the number of passes falls, in the end to below one.
-        few = min(16, n_documents // 32, max(8, n_tokens // 10_000))
+        few = min(16, n_documents // 32, max(4, n_tokens // 8_000))
         batch_tokens = min(125 * math.sqrt(n_tokens), MAX_BATCH_TOKENS)
         n_batches = int(min(n_documents, max(1, few, n_tokens / batch_tokens, n_documents / MAX_BATCH_DOCUMENTS)))
         # A step must not forget a topic just because the minibatch is too small to hold it.
-        step = 0.7 * min(1, max(0.3, math.sqrt(n_documents / n_batches / n_topics)))
+        step = 0.75 * min(1, max(0.3, math.sqrt(n_documents / n_batches / n_topics)))
         return cls(
             n_steps=max(8, round(240 * effort)),
             n_batches=n_batches,
-            shrink=3 + 80 / mean_length,
-            prior_total=min(max(3, n_topics / 60), mean_length / 10),
+            shrink=3 + 65 / mean_length,
+            prior_total=min(max(4, n_topics / 60), mean_length / 10),
             # Where few tokens fall to each cell of the table, a heavy prior drowns the small topics.
             word_prior_mean=min(0.07, 0.07 * math.sqrt(n_tokens / (n_words * n_topics))),
             encoder_documents=max(32, min(128, 6400 // n_topics)),
             exploring_step=step,
-            settling_step=0.4 * step,
+            settling_step=step * min(0.7, max(0.4, 4 / n_batches)),
         )
 
     def step_size(self, step: int) -> float:
@@ -59,8 +59,12 @@ class Schedule:
 
     def revives(self, step: int) -> bool:
         """The last restart comes before the priors move, which leaves its topics time to settle."""
-        every = max(12, int(self.priors_from * self.n_steps / (self.n_revivals + 1)))
-        return 0 < step < self.priors_from * self.n_steps - every and step % every == 0
+        every = max(12, int(self.priors_from * self.n_steps / (self.n_revivals + 2)))
+        return (
+            step % every == 0
+            and 0 < step // every <= self.n_revivals
+            and step + every < self.priors_from * self.n_steps
+        )
 
     def updates_priors(self, step: int) -> bool:
         return self._is_among(step, self.n_prior_steps, self.priors_from)

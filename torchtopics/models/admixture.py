@@ -63,6 +63,12 @@ def prior_draws(prior: Tensor, topic_counts: Tensor) -> Tensor:
     return topic_counts.clamp_max(1).sum(0) + prior * later.sum(0)
 
 
+def draw_chances(prior: Tensor, batch: Counts) -> Tensor:
+    """(1,) sum_d digamma(N_d + sum a) - digamma(sum a), the denominator of Minka's update."""
+    total = prior.sum(0, keepdim=True)
+    return prior_draws(total, batch.lengths[:, None]) / total
+
+
 def move_halfway(prior: Tensor, target: Tensor) -> None:
     """Move a prior in place to its geometric mean with `target`, which one minibatch gives only roughly."""
     prior.copy_((prior * torch.where(target.isfinite(), target, prior).clamp(*PRIOR_RANGE)).sqrt())

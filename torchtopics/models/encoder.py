@@ -8,10 +8,10 @@ from torchtopics.ops.reference import shrunk, unroll
 
 N_SWEEPS = 4
 # p, a and c
-_LEAST = (0.8, 0.5, 0.5)
-_START = (1.0, 1.0, 1.5)
+_LEAST = (1.25, 0.5, 0.5)
+_START = (1.3, 1.0, 1.5)
 _MOST = (2.0, 1.2, 4.0)
-_SETTLING = [(1.0, 1.0, 0.5)] * 4
+_SETTLING = [(1.0, 1.4, 0.25)] * 3
 
 
 class SweepEncoder(nn.Module):

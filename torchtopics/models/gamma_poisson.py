@@ -7,10 +7,11 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from torchtopics.models.admixture import Admixture, move_halfway, prior_draws
+from torchtopics.models.admixture import Admixture, draw_chances, move_halfway, prior_draws
 from torchtopics.models.base import document_lengths
 from torchtopics.models.distributions import SparsePoisson
 from torchtopics.ops import Counts
+from torchtopics.ops.reference import TINY
 
 
 class GammaPoissonModel(Admixture):
@@ -49,15 +50,18 @@ class GammaPoissonModel(Admixture):
 
     def prior_statistics(self, batch: Counts, topic_counts: Tensor) -> Tensor:
         draws = prior_draws(self.doc_topic_prior, topic_counts)
-        return torch.stack([draws, topic_counts.sum(0), torch.full_like(draws, len(batch))])
+        chances = draw_chances(self.doc_topic_prior, batch).expand_as(draws)
+        return torch.stack([draws, topic_counts.sum(0), chances, torch.full_like(draws, len(batch))])
 
     def update_priors(self, statistics: Tensor) -> None:
         """A topic's counts are negative binomial, so shape = draws / log(1 + 1 / rate) and rate = shape / mean."""
-        draws, mean = statistics[:2] / statistics[2]
+        draws, mean, chances = statistics[:3] / statistics[3].clamp_min(1)
         shape, rate = self.doc_topic_prior, self.doc_topic_rate
-        # The mean goes halfway, and the rate follows from it and from the new shape.
-        mean = (shape / rate * mean.clamp_min(1e-6)).sqrt()
+        # Lengths that vary less than the model's, as titles' do, would inflate the shapes. They give more chances of
+        # a draw than the model expects, and counting those keeps the shapes true to the proportions.
+        evenness = (chances / torch.log1p(mean.sum() / shape.sum()).clamp_min(TINY)).clamp_min(1)
+        smoothed_mean = (shape / rate).lerp(mean, 0.35)
         if "doc_topic_prior" not in self.fixed:
-            move_halfway(shape, draws / torch.log1p(1 / rate))
+            move_halfway(shape, draws / torch.log1p(1 / rate) / evenness)
         if "doc_topic_rate" not in self.fixed:
-            rate.copy_(shape / mean)
+            rate.copy_(shape / smoothed_mean)

@@ -7,7 +7,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from torchtopics.models.admixture import Admixture, move_halfway, prior_draws
+from torchtopics.models.admixture import Admixture, draw_chances, move_halfway, prior_draws
 from torchtopics.models.base import document_lengths
 from torchtopics.models.distributions import SparseMultinomial
 from torchtopics.ops import Counts
@@ -34,11 +34,9 @@ class LDAModel(Admixture):
         return concentration / concentration.sum(1, keepdim=True)
 
     def prior_statistics(self, batch: Counts, topic_counts: Tensor) -> Tensor:
-        total = self.doc_topic_prior.sum(0, keepdim=True)
-        chances = prior_draws(total, batch.lengths[:, None]) / total
-        return torch.cat([prior_draws(self.doc_topic_prior, topic_counts), chances])
+        return torch.cat([prior_draws(self.doc_topic_prior, topic_counts), draw_chances(self.doc_topic_prior, batch)])
 
     def update_priors(self, statistics: Tensor) -> None:
-        """Minka's fixed point: alpha_k = draws_k / sum_d (digamma(N_d + sum alpha) - digamma(sum alpha))."""
+        """Minka's fixed point."""
         if "doc_topic_prior" not in self.fixed:
             move_halfway(self.doc_topic_prior, statistics[:-1] / statistics[-1])

@@ -44,7 +44,7 @@ class TensorBoardLog:
         self.writer.add_histogram("topics/shares", shares, step, bins="sqrt")
         for name in module.per_topic:
             self.writer.add_scalar(f"priors/{name}_mean", module.get_buffer(name).mean(), step)
-            self.writer.add_histogram(f"priors/{name}", module.get_buffer(name).double(), step, bins="sqrt")
+            self.writer.add_histogram(f"priors/{name}", module.get_buffer(name).cpu().double(), step, bins="sqrt")
         if len(trainer.history) % _WORDS_EVERY == 0 and step < trainer.schedule.n_steps:
             self._add_words(module, step, numbered=False)
 
