@@ -8,7 +8,10 @@ from torchtopics.errors import DataWarning, InputError
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
     from torchtopics.estimators.admixtures import LDA, GammaPoisson
+    from torchtopics.estimators.comparing import compare
+    from torchtopics.estimators.family import PLSA, NaiveBayes, Pachinko, UnigramMixture
     from torchtopics.estimators.loading import load
+    from torchtopics.evaluation.matching import match_topics
 
 _MODULES = {
     "Corpus": "data",
@@ -18,6 +21,7 @@ _MODULES = {
     "NaiveBayes": "estimators.family",
     "PLSA": "estimators.family",
     "Pachinko": "estimators.family",
+    "compare": "estimators.comparing",
     "load": "estimators.loading",
     "match_topics": "evaluation.matching",
 }
@@ -31,7 +35,20 @@ MODELS = {
 }
 """Each estimator's name on the command line, and its class."""
 
-__all__ = ["LDA", "Corpus", "DataWarning", "GammaPoisson", "InputError", "load"]
+__all__ = [
+    "LDA",
+    "PLSA",
+    "Corpus",
+    "DataWarning",
+    "GammaPoisson",
+    "InputError",
+    "NaiveBayes",
+    "Pachinko",
+    "UnigramMixture",
+    "compare",
+    "load",
+    "match_topics",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -166,11 +166,11 @@ def test_gamma_poisson_recovers_unequal_shapes_and_rates(planted):
 
 @both_estimators
 def test_training_raises_the_encoders_elbo(estimator, planted):
-    corpus = planted(1000, 400, 20, prior=0.1, length=60)
-    trained = estimator(20, random_state=0, device="cpu").fit(corpus.counts[:800]).module_
+    corpus = planted(1000, 400, 40, prior=0.05, length=100)
+    trained = estimator(40, random_state=0, device="cpu").fit(corpus.counts[:800]).module_
     untrained = copy.deepcopy(trained)
     untrained.encoder = SweepEncoder()
     unseen = Counts.of(corpus.counts[800:])
     gains = [elbo(trained, unseen, seed) - elbo(untrained, unseen, seed) for seed in range(5)]
     assert min(gains) > 0
-    assert np.mean(gains) / 200 > 0.4  # nats a document
+    assert np.mean(gains) / 200 > 0.5  # nats a document
