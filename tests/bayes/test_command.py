@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import yaml
 
-from torchtopics import LDA, InputError, UnigramMixture
+from torchtopics import LDA, DataWarning, InputError, UnigramMixture
 from torchtopics.cli import main
 from torchtopics.cli.commands import intervals
 from torchtopics.cli.runs import run_corpus
@@ -32,6 +32,9 @@ def test_it_writes_tables_and_plots_with_the_truth(sampled, run, tmp_path, capsy
     assert ",'=1+1," in (run / "intervals/topic_words.csv").read_text(encoding="utf-8")
     assert f"{coverage(found.doc_topics):.1%}" in printed and "33 leading words" in printed
     assert all((run / f"intervals/{name}.png").stat().st_size > 5000 for name in ("doc_topics", "topic_words"))
+    LDA(2, device="cpu", effort=0.05).fit(sampled.corpus).save(run)
+    with pytest.warns(DataWarning, match="earlier model"):
+        assert read_intervals(run) is None
 
 
 def test_it_refuses_what_it_cannot_do(sampled, run, tmp_path, capsys):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from pyro.infer import MCMC, NUTS
+from scipy.special import softmax
 
 from torchtopics import LDA, GammaPoisson
 from torchtopics.inference import sampler
@@ -34,14 +35,16 @@ def label_free(draws):
 def importance_sampled(model, n=200_000):
     """Draws from the hyperpriors and the priors, weighted by the likelihood of TINY."""
     rng, topics = np.random.default_rng(0), model.module_.topics
-    draws = {"doc_topic_prior": rng.exponential(size=(n, 2)), "topic_word_prior": rng.exponential(size=n)}
-    eta = draws["topic_word_prior"][:, None, None] * model.topic_word_prior_ / model.topic_word_prior_.mean()
-    phi = rng.gamma(eta + (topics.full_prior() - topics.prior[:, None]).numpy().T) + 1e-300
+    shape = rng.exponential(size=(n, 1, 1)) ** -2
+    eta = rng.exponential(size=(n, 1, 1)) * rng.gamma(shape, 1 / shape, (n, 1, 3))
+    draws = {"doc_topic_prior": rng.exponential(size=(n, 2)), "topic_word_prior": eta.mean((1, 2))}
+    eta = eta + 1e-300 + (topics.full_prior() - topics.prior[:, None]).numpy().T
+    phi = softmax(np.log(rng.gamma(eta + 1)) - rng.exponential(size=eta.shape) / eta, 2)  # tiny shapes underflow
     theta = rng.gamma(draws["doc_topic_prior"][:, None], size=(n, 2, 2)) + 1e-300
     if isinstance(model, GammaPoisson):
         draws["doc_topic_rate"] = 1 / rng.random((n, 2)) - 1
     theta /= draws["doc_topic_rate"][:, None] if isinstance(model, GammaPoisson) else theta.sum(2, keepdims=True)
-    draws |= {"doc_topics": theta, "topics": phi / phi.sum(2, keepdims=True)}
+    draws |= {"doc_topics": theta, "topics": phi}
     means = theta @ draws["topics"]
     return np.average(label_free(draws), 0, (means**TINY * np.exp(-means)).prod((1, 2)))
 

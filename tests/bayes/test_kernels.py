@@ -74,6 +74,7 @@ def test_a_count_larger_than_a_piece_is_split_whole(monkeypatch):
 def test_tokens_from_the_prior_have_their_expected_number(backend):
     tally, prior, extra = torch.tensor([0.0, 1, 7, 30]), torch.tensor([1, 0.2, 0.5, 3]), torch.tensor([0.0, 0, 2, 0])
     with seeded(0, torch.device("cpu")):
-        drawn = backend.prior_tokens(*(x.expand(2, 5000, 4) for x in (tally, prior)), extra.expand(5000, 4))
+        by_row, drawn = backend.prior_tokens(*(x.expand(2, 5000, 4) for x in (tally, prior)), extra.expand(5000, 4))
     expected = prior * (torch.digamma(prior + extra + tally) - torch.digamma(prior + extra))
     np.testing.assert_allclose(drawn.sum(0) / 10_000, expected, rtol=0.025)
+    assert torch.equal(by_row.sum(1), drawn.sum(1))

@@ -142,7 +142,7 @@ class Posterior:
             "topic_word_prior": np.array(0),
         }
         arrays = {name: draws.cells(chosen.get(name, topics)) for name, draws in self._draws.items()}
-        labels = {
+        labels: dict[str, Any] = {
             "coords": {
                 "document": self.ids.to_numpy()[rows],
                 "topic": self.topic_names,

@@ -40,7 +40,7 @@ class Sampling(BaseTopicEstimator):
 
         Args:
             chains: How many.
-            draws: How many each chain keeps, after a warm-up half as long. By default 250, and fewer on a large corpus.
+            draws: How many each chain keeps, after a warm-up. By default 250, and fewer on a large corpus.
             thin: The sweeps from one draw to the next. By default it follows from the size of the corpus, and on a
                 small one the chains go on with a larger `thin` if they have nearly converged.
             random_state: A seed. By default, the model's.

@@ -1,10 +1,13 @@
 """Gibbs steps for the priors that the user did not fix, with theta and phi summed out (Teh et al. 2006).
 
-Each alpha_k or Gamma shape, and the word prior's mean, is Exponential(1). For each rate, 1 / (1 + rate) is uniform.
-Given how many tokens came from a prior, and one Beta variable for each Dirichlet, all of these are conjugate.
+Each alpha_k or Gamma shape is Exponential(1), and for each rate 1 / (1 + rate) is uniform. Given how many tokens came
+from a prior, and one Beta variable for each Dirichlet, these are conjugate. See `WordPrior` for eta.
 """
 
 import numpy as np
+from scipy.special import gammaln
+
+_SPREADS = 1e-3, 30.0  # its prior is cut here, where floats give out
 
 
 def _log_beta(rng: np.random.Generator, prior: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -31,8 +34,38 @@ def gamma_rate(rng: np.random.Generator, shape: np.ndarray, tokens: np.ndarray, 
     return rng.standard_gamma(1 + n_docs * shape) / rng.standard_gamma(1 + tokens)
 
 
-def word_prior_mean(
-    rng: np.random.Generator, totals: np.ndarray, drawn: np.ndarray, tokens: np.ndarray, n_words: int
-) -> np.ndarray:
-    """The word prior's next mean (C,). `totals` (C, K) is each topic's whole prior, with its seed words."""
-    return rng.standard_gamma(1 + drawn.sum(1)) / (1 - n_words * _log_beta(rng, totals, tokens).sum(1))
+class WordPrior:
+    """eta_v = scale x w_v, where w_v is Gamma with mean 1 and deviation `spread`. Both of these are Exponential(1).
+
+    So the data say how far eta differs between words. Keeping the fit's proportions, which follow the word counts,
+    would use the counts twice, and the intervals of rare words would then miss too often.
+
+    Attributes:
+        eta: (C, V) its present value in each chain.
+    """
+
+    def __init__(self, eta: np.ndarray) -> None:
+        self.eta, self.scale = eta, eta.mean(1, keepdims=True)
+        self.spread = (eta.std(1, keepdims=True) / self.scale).clip(0.1, 3)
+
+    def step(self, rng: np.random.Generator, drawn: np.ndarray, tokens: np.ndarray, seeded: np.ndarray) -> None:
+        """Given the tokens `drawn` from eta (C, V), and each topic's `tokens` (C, K) and `seeded` prior (K,)."""
+        total = self.eta.sum(1, keepdims=True)
+        exposure = -_log_beta(rng, total + seeded, tokens).sum(1, keepdims=True)
+        self.scale = rng.standard_gamma(1 + drawn.sum(1, keepdims=True)) / (1 + exposure * total / self.scale)
+        mean = self.scale * exposure
+
+        def log_density(spread: np.ndarray) -> np.ndarray:
+            """Of log spread. With w summed out, `drawn` is negative binomial."""
+            shape = spread**-2
+            words = (
+                gammaln(shape + drawn) - gammaln(shape) - shape * np.log1p(mean / shape) - drawn * np.log(shape + mean)
+            )
+            return words.sum(1, keepdims=True) + np.log(spread) - spread
+
+        # One Metropolis step, of a random size, since a large vocabulary pins the spread down and a small one does not.
+        proposal = self.spread * np.exp(rng.normal(0, 10 ** rng.uniform(-1.7, 0, mean.shape)))
+        gained = log_density(proposal) - log_density(self.spread) + rng.standard_exponential(mean.shape)
+        self.spread = np.where((gained > 0) & (proposal == proposal.clip(*_SPREADS)), proposal, self.spread)
+        shape = self.spread**-2
+        self.eta = self.scale * rng.standard_gamma(shape + drawn).clip(1e-20) / (shape + mean)

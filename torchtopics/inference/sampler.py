@@ -36,8 +36,10 @@ def plans(counts: Counts, n_topics: int, chains: int, draws: int | None, thin: i
     work = (float(counts.lengths.sum()) + 16 * rows) * aligned_width(n_topics)  # of one sweep
     usual = int(min(max(1e8 / (rows * n_topics), 25), 250))
     draws = draws or usual
-    first = Plan(chains, draws, max(draws, usual) // 2, thin or round(min(max(2.2e6 / work**0.5, 400), 4000) / usual))
-    longer = [Plan(chains, draws, first.warmup // 4, first.thin * factor) for factor in (4, 12) if thin is None]
+    first = Plan(
+        chains, draws, max(25, max(draws, usual) // 4), thin or round(min(max(3.3e6 / work**0.5, 400), 6000) / usual)
+    )
+    longer = [Plan(chains, draws, first.warmup // 2, first.thin * factor) for factor in (3, 9) if thin is None]
     return [first, *(plan for plan in longer if plan.draws * plan.thin * work <= _MOST_EXTRA_WORK)]
 
 
@@ -52,10 +54,11 @@ class Sampler:
             name: np.tile(module.get_buffer(name).numpy(force=True).astype(float), (n_chains, 1))
             for name in module.per_topic
         }
-        self.priors["topic_word_prior"] = np.full(n_chains, float(module.topics.prior.mean()))
+        self.words = hyperpriors.WordPrior(np.tile(module.topics.prior.numpy(force=True).astype(float), (n_chains, 1)))
+        self.priors["topic_word_prior"] = self.words.eta.mean(1)
         self.sampled = [name for name in self.priors if name not in module.fixed]
-        self.word_shape = module.topics.prior / module.topics.prior.mean()
         self.chains = self._start(n_chains)
+        self._swept = False  # until then, the counts are not whole
         self._push_priors()
         self.pivot = module.topics.mean().sqrt()
         self.barred = self._distinct_labels()
@@ -83,10 +86,10 @@ class Sampler:
         stride = _SWEEPS_PER_PRIOR_STEP if self.sampled else n_sweeps
         with seeded(int(self.rng.integers(2**63)), self.module.device):
             for done in range(0, n_sweeps, stride):
-                if self.sampled and self._split:
+                if self.sampled and self._swept:
                     self._step_priors()
                 self.backend.advance(self.counts, self.chains, min(stride, n_sweeps - done))
-                self._split = True
+                self._swept = True
 
     def draw(self) -> dict[str, np.ndarray]:
         """Where the chains are: doc_topics (C, D, K), topics (C, K, V), and each prior that is sampled."""
@@ -114,7 +117,6 @@ class Sampler:
         chains.word_counts[..., :k] = _START_WEIGHT * (topics.pseudo_counts - whole_prior).clamp_min(0)
         topic_counts = self.module.concentration(self.counts) - self.module.doc_topic_prior
         chains.doc_counts[..., :k] = _START_WEIGHT * topic_counts.clamp_min(0)
-        self._split = False  # until the first sweep, the counts are not whole
         return chains
 
     def _push_priors(self) -> None:
@@ -122,14 +124,13 @@ class Sampler:
         chains.doc_prior[:, :k] = torch.from_numpy(self.priors["doc_topic_prior"]).float()
         rate = self.priors.get("doc_topic_rate")
         chains.gain[:, :k] = 1 if rate is None else torch.from_numpy(1 / (rate + 1)).float()
-        means = torch.from_numpy(self.priors["topic_word_prior"]).to(self.word_shape)
-        torch.outer(means, self.word_shape, out=chains.word_prior)
+        chains.word_prior.copy_(torch.from_numpy(self.words.eta).float())
 
     def _step_priors(self) -> None:
         chains, priors, rng, k = self.chains, self.priors, self.rng, self.chains.n_topics
-        (n_docs, n_words), tokens = self.counts.shape, chains.doc_counts.sum(1)[:, :k].numpy(force=True).astype(float)
+        n_docs, tokens = len(self.counts), chains.doc_counts.sum(1)[:, :k].numpy(force=True).astype(float)
         if "doc_topic_prior" in self.sampled:
-            drawn = self._drawn(chains.doc_counts, chains.doc_prior[:, None, :k], chains.seeded.new_zeros(()))
+            _, drawn = self._drawn(chains.doc_counts, chains.doc_prior[:, None, :k], chains.seeded.new_zeros(()))
             if "doc_topic_rate" in priors:
                 priors["doc_topic_prior"] = hyperpriors.gamma_shape(rng, priors["doc_topic_rate"], drawn, n_docs)
             else:
@@ -139,14 +140,15 @@ class Sampler:
         if "doc_topic_rate" in self.sampled:
             priors["doc_topic_rate"] = hyperpriors.gamma_rate(rng, priors["doc_topic_prior"], tokens, n_docs)
         if "topic_word_prior" in self.sampled:
-            drawn = self._drawn(chains.word_counts, chains.word_prior[..., None], chains.seeded[:, :k])
-            totals = n_words * priors["topic_word_prior"][:, None] + chains.seeded.sum(0)[:k].numpy(force=True)
-            priors["topic_word_prior"] = hyperpriors.word_prior_mean(rng, totals, drawn, tokens, n_words)
+            drawn, _ = self._drawn(chains.word_counts, chains.word_prior[..., None], chains.seeded[:, :k])
+            self.words.step(rng, drawn, tokens, chains.seeded.sum(0)[:k].numpy(force=True))
+            priors["topic_word_prior"] = self.words.eta.mean(1)
         self._push_priors()
 
-    def _drawn(self, tally: Tensor, prior: Tensor, extra: Tensor) -> np.ndarray:
+    def _drawn(self, tally: Tensor, prior: Tensor, extra: Tensor) -> list[np.ndarray]:
         tally = tally[..., : self.chains.n_topics]
-        return self.backend.prior_tokens(tally, prior.expand_as(tally), extra.expand_as(tally[0])).numpy(force=True)
+        sums = self.backend.prior_tokens(tally, prior.expand_as(tally), extra.expand_as(tally[0]))
+        return [part.numpy(force=True) for part in sums]
 
     def _distinct_labels(self) -> np.ndarray:
         """(K, K) the pairs of topics that a fixed prior or seed words tell apart, and which so may not trade places."""

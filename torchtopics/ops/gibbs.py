@@ -65,20 +65,22 @@ def advance(counts: Counts, chains: Chains, n_sweeps: int) -> None:
                 tally.view(n_chains, -1).scatter_add_(1, places * width + topics, torch.ones_like(targets[..., 0]))
 
 
-def prior_tokens(tally: Tensor, prior: Tensor, extra: Tensor) -> Tensor:
-    """(C, K) a draw of how many of the tokens in `tally` (C, rows, K) came from `prior`, and not from one another.
+def prior_tokens(tally: Tensor, prior: Tensor, extra: Tensor) -> tuple[Tensor, Tensor]:
+    """A draw of how many tokens of `tally` (C, rows, K) came from `prior`, not from one another: (C, rows) and (C, K).
 
     The i-th token of a cell does so with probability prior / (prior + extra + i). `prior` has the shape of `tally`,
     and `extra` is (rows, K). Both may be expanded views.
     """
-    n_chains, _, k = tally.shape
     chain, row, topic = tally.nonzero(as_tuple=True)
     sizes = tally[chain, row, topic].long()
-    ends, drawn = sizes.cumsum(0), sizes.new_zeros(n_chains * k)
+    ends = sizes.cumsum(0)
+    by_row, by_topic = (sizes.new_zeros(len(tally), size) for size in tally.shape[1:])
     for first, last in _tokens(ends, _GATHERED // 8):
         tokens = torch.arange(first, last, device=ends.device)
         cells = torch.searchsorted(ends, tokens, right=True)
-        c, r, t = chain[cells], row[cells], topic[cells]
-        chances = prior[c, r, t] / (prior[c, r, t] + extra[r, t] + (tokens - ends[cells] + sizes[cells]))
-        drawn.index_add_(0, c * k + t, (torch.rand_like(chances) < chances).long())
-    return drawn.view(n_chains, k)
+        c, r, k = chain[cells], row[cells], topic[cells]
+        chances = prior[c, r, k] / (prior[c, r, k] + extra[r, k] + (tokens - ends[cells] + sizes[cells]))
+        drawn = (torch.rand_like(chances) < chances).long()
+        by_row.index_put_((c, r), drawn, accumulate=True)
+        by_topic.index_put_((c, k), drawn, accumulate=True)
+    return by_row, by_topic

@@ -128,22 +128,43 @@ def _draw_topics(state: Any, tally: Any, prior: Any, seeded: Any, used: Any, phi
 
 @inlined
 def _split(
-    state: Any, count: int, weights: Any, row: Any, running: Any, width: int, n_topics: int, tallies: Any
+    state: Any, cells: Any, weights: Any, phi: Any, width: int, n_topics: int, running: Any, tallies: Any
 ) -> Any:
-    """Give each of `count` tokens a topic in proportion to `weights` x `row`, and add it to both `tallies`."""
-    total = splat(0)
-    for k in range(0, width, LANES):
-        part = _running_sum(load(weights, k) * maximum(load(row, k), LEAST_WEIGHT))
-        store(running, k, total + part)
-        total = total + lane(part, LANES - 1)
-    for _ in range(count):
-        state, u = _uniform(state)
-        topic = 0
+    """Give each token of a document's `cells` a topic in proportion to `weights` x its word's row of `phi`."""
+    columns, values, first, last = cells
+    for i in range(first, last):
+        at, ahead, total = columns[i] * width, columns[min(i + _AHEAD, last - 1)] * width, splat(0)
         for k in range(0, width, LANES):
-            topic += _count_less(load(running, k), total * u)
-        topic = min(topic, n_topics - 1)
-        tallies[0][topic] += np.float32(1)
-        tallies[1][topic] += np.float32(1)
+            prefetch(phi, ahead + k)
+            part = _running_sum(load(weights, k) * maximum(load(phi, at + k), LEAST_WEIGHT))
+            store(running, k, total + part)
+            total = total + lane(part, LANES - 1)
+        for _ in range(int(values[i])):
+            state, u = _uniform(state)
+            topic = 0
+            for k in range(0, width, LANES):
+                topic += _count_less(load(running, k), total * u)
+            topic = min(topic, n_topics - 1)
+            tallies[0][topic] += np.float32(1)
+            tallies[1][at + topic] += np.float32(1)
+    return state
+
+
+@inlined
+def _split_narrow(state: Any, cells: Any, weights: Any, phi: Any, units: Any, tallies: Any) -> Any:
+    """`_split` for at most sixteen topics, whose counts stay in registers. Row k of `units` is a token of topic k."""
+    columns, values, first, last = cells
+    summed = splat(0)
+    for i in range(first, last):
+        at, split = columns[i] * LANES, splat(0)
+        running = _running_sum(weights * maximum(load(phi, at), LEAST_WEIGHT))
+        total = splat(lane(running, LANES - 1))
+        for _ in range(max(1, int(values[i]))):  # a loop that is known to run compiles to less
+            state, u = _uniform(state)
+            split = split + load(units, LANES * _count_less(running, total * u))
+        store(tallies[1], at, load(tallies[1], at) + split)
+        summed = summed + split
+    store(tallies[0], 0, summed)
     return state
 
 
@@ -153,8 +174,11 @@ def _advance(queue: Any, seeds: Any, n_sweeps: int, n_topics: int, counts: Any, 
     doc_counts, word_counts, theta, phi, doc_prior, gain, word_prior, seeded = chains
     width = theta.shape[2]
     sums, weights, running, used = scratch(width), scratch(width), scratch(width), scratch(width)
+    units = scratch(LANES * LANES)
     for k in range(width):
         used[k] = k < n_topics
+    for i in range(LANES * LANES):
+        units[i] = i % LANES == min(i // LANES, n_topics - 1)
     c, last = claim(queue, 1, len(seeds))
     while c < last:
         state, table, word_tally = seeds[c], address(phi[c]), address(word_counts[c])
@@ -169,20 +193,16 @@ def _advance(queue: Any, seeds: Any, n_sweeps: int, n_topics: int, counts: Any, 
                     scaled = draws * load(address(gains), k) / maximum(load(sums, k), LEAST_WEIGHT)
                     store(weights, k, maximum(scaled, LEAST_WEIGHT) * load(used, k))
                     store(tally, k, splat(0))
-                for i in range(offsets[d], offsets[d + 1]):
-                    at, count = columns[i] * width, int(values[i])
-                    row, tallies = offset(table, at), (tally, offset(word_tally, at))
-                    if width == LANES:  # a constant width lets the compiler drop the loops over it
-                        state = _split(state, count, weights, row, running, LANES, n_topics, tallies)
-                        continue
-                    for k in range(0, width, LANES):
-                        prefetch(table, columns[min(i + _AHEAD, len(columns) - 1)] * width + k)
-                    state = _split(state, count, weights, row, running, width, n_topics, tallies)
+                cells = address(columns), address(values), offsets[d], offsets[d + 1]
+                if width == LANES:
+                    state = _split_narrow(state, cells, load(weights, 0), table, units, (tally, word_tally))
+                else:
+                    state = _split(state, cells, weights, table, width, n_topics, running, (tally, word_tally))
         c, last = claim(queue, 1, len(seeds))
 
 
 @kernel
-def _prior_tokens(queue: Any, seeds: Any, tally: Any, prior: Any, extra: Any, drawn: Any) -> None:
+def _prior_tokens(queue: Any, seeds: Any, tally: Any, prior: Any, extra: Any, by_row: Any, by_topic: Any) -> None:
     c, last = claim(queue, 1, len(seeds))
     while c < last:
         state = seeds[c]
@@ -192,7 +212,8 @@ def _prior_tokens(queue: Any, seeds: Any, tally: Any, prior: Any, extra: Any, dr
                 for i in range(int(tally[c, row, k])):
                     state, u = _uniform(state)
                     n += u * (whole + np.float32(i)) < part
-                drawn[c, k] += n
+                by_row[c, row] += n
+                by_topic[c, k] += n
         c, last = claim(queue, 1, len(seeds))
 
 
@@ -201,7 +222,7 @@ def _seeds(n_chains: int) -> np.ndarray:
 
 
 def advance(counts: Counts, chains: Chains, n_sweeps: int) -> None:
-    """See `gibbs.advance`. The kernel is seeded from torch's generator."""
+    """See `gibbs.advance`. The kernel is seeded from torch's generator, and `counts` must store no zeros."""
     n_topics, *tensors = vars(chains).values()
     (n_chains, n_docs, width), n_words = chains.theta.shape, chains.phi.shape[1]
     if counts.shape != (n_docs, n_words) or width % LANES or not all(tensor.is_contiguous() for tensor in tensors):
@@ -211,8 +232,9 @@ def advance(counts: Counts, chains: Chains, n_sweeps: int) -> None:
     launch(_advance, work, _seeds(n_chains), n_sweeps, n_topics, arrays, tuple(tensor.numpy() for tensor in tensors))
 
 
-def prior_tokens(tally: Tensor, prior: Tensor, extra: Tensor) -> Tensor:
+def prior_tokens(tally: Tensor, prior: Tensor, extra: Tensor) -> tuple[Tensor, Tensor]:
     """See `gibbs.prior_tokens`."""
-    drawn = np.zeros((len(tally), tally.shape[2]), np.int64)
-    launch(_prior_tokens, tally.numel(), _seeds(len(tally)), tally.numpy(), prior.numpy(), extra.numpy(), drawn)
-    return torch.from_numpy(drawn)
+    by_row, by_topic = (np.zeros((len(tally), size), np.int64) for size in tally.shape[1:])
+    arrays = tally.numpy(), prior.numpy(), extra.numpy()
+    launch(_prior_tokens, LANES * tally.numel(), _seeds(len(tally)), *arrays, by_row, by_topic)
+    return torch.from_numpy(by_row), torch.from_numpy(by_topic)

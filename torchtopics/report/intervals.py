@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from torchtopics.data.writing import _FORMULA_STARTS
-from torchtopics.errors import InputError
+from torchtopics.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,17 +38,25 @@ class Intervals:
     summary: dict[str, Any]
 
 
+def model_digest(run: str | os.PathLike[str]) -> str:
+    """A hash of the weights in a run's folder, by which intervals are known to be of its present model."""
+    return json.loads(Path(run, "model.json").read_bytes())["tensors_sha256"]
+
+
 def read_intervals(run: str | os.PathLike[str]) -> Intervals | None:
-    """The intervals in a run's folder, or None if it has none."""
+    """The intervals in a run's folder, or None if it has none for its present model."""
     folder = Path(run, FOLDER)
     if not (folder / SUMMARY).is_file():
         return None
     try:
-        return Intervals(
-            _read(folder / TOPIC_WORDS), _read(folder / DOC_TOPICS), json.loads((folder / SUMMARY).read_bytes())
-        )
-    except (OSError, ValueError, KeyError) as error:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        if "model" not in summary or summary["model"] == model_digest(run):
+            return Intervals(_read(folder / TOPIC_WORDS), _read(folder / DOC_TOPICS), summary)
+    except (OSError, ValueError, TypeError, KeyError) as error:
         raise InputError(f"{folder} is damaged ({error}). Run `torchtopics intervals` again, or remove it.") from error
+    message = f"{folder} is of an earlier model, and is left out. Run `torchtopics intervals` again."
+    warnings.warn(message, DataWarning, stacklevel=2)
+    return None
 
 
 def _read(path: Path) -> pd.DataFrame:

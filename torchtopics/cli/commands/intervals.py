@@ -39,12 +39,12 @@ def run(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from torchtopics.data.files import scratch_beside
-    from torchtopics.report.intervals import FOLDER, SUMMARY
+    from torchtopics.report.intervals import FOLDER, SUMMARY, model_digest
 
     model, folder = torchtopics.load(arguments.run, arguments.device), Path(arguments.run, FOLDER)
     if not hasattr(model, "sample_posterior"):
         raise InputError(f"{type(model).__name__} has no sampler. Train with --model lda or gamma-poisson.")
-    corpus = run_corpus(model, arguments)
+    digest, corpus = model_digest(arguments.run), run_corpus(model, arguments)
     truth = _read_truth(arguments.truth, corpus) if arguments.truth else {}
     settings = {name: getattr(arguments, name) for name in ("chains", "draws", "thin")}
 
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
             posterior = model.sample_posterior(corpus, random_state=arguments.seed, progress=progress, **settings)
         lines = _write(posterior, truth, stage)
         summary = {"level": LEVEL, "converged": posterior.converged, "verdict": posterior.verdict}
-        summary |= asdict(posterior.plan) | {"fingerprint": corpus.fingerprint()}
+        summary |= asdict(posterior.plan) | {"fingerprint": corpus.fingerprint(), "model": digest}
         summary["priors"] = {name: values.T.tolist() for name, values in posterior.priors().items()}
         (stage / SUMMARY).write_text(json.dumps(summary), encoding="utf-8")
         folder.mkdir(exist_ok=True)
