@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import warnings
 from contextlib import redirect_stderr, redirect_stdout
@@ -19,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+from tqdm import tqdm
 
 from torchtopics import LDA, Corpus, DataWarning, cli, load
 from torchtopics.checkpoints import Checkpoint
@@ -27,6 +29,7 @@ TRAIN = Path(__file__).parents[1] / "train.py"
 
 
 def train(argv: list[str]) -> None:
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process leaks
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()) as errors:
         status = cli.main(["train", *argv])
     sys.exit(errors.getvalue() if status else 0)
@@ -79,10 +82,12 @@ def compare(split: Path, flags: list[str], scratch: Path, n_topics: int, n_seeds
     scores: dict[str, list[float]] = {}
     for seed in range(n_seeds):
         shuffled, half = counts[np.random.default_rng(seed).permutation(len(labels))], len(labels) // 2
+        scipy.sparse.save_npz(scratch / "shuffled.npz", shuffled, compressed=False)
+        same = [str(scratch / "shuffled.npz"), *flags[1:], "--seed", str(seed), "--validation-docs", "0"]
         plain, stored, grown = (LDA(n_topics, random_state=seed, device="cpu") for _ in range(3))
         models = {
             "shuffled, in memory, one rank": plain.fit(shuffled),
-            "two ranks": on_two_ranks([*flags, "--seed", str(seed), "--validation-docs", "0"], scratch / f"two{seed}"),
+            "two ranks": on_two_ranks(same, scratch / f"two{seed}"),
             "sorted by label, from a store": stored.fit(Corpus.read(scratch / "sorted")),
             "one half, then partial_fit": grown.fit(shuffled[:half]).partial_fit(shuffled[half:]),
         }

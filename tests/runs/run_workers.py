@@ -3,9 +3,11 @@
 import os
 import resource
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
 import torchtopics
 import torchtopics.cli.training
@@ -14,6 +16,7 @@ from torchtopics.cli import main
 from torchtopics.inference.ranks import join
 from torchtopics.inference.trainer import Trainer
 
+tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process leaks
 torchtopics.LDA(2, effort=0.01, device="cpu").fit_transform(np.ones((4, 4)))
 
 

@@ -40,7 +40,8 @@ def test_the_resolved_config_repeats_the_run(train, unbroken):
 def test_flags_override_each_shipped_config_wherever_they_stand(train, data, config):
     assert train(data, "--topics", 3, "--config", config, *QUICK, "--out", "run").status == 0
     resolved = yaml.safe_load(Path("run/config.yaml").read_text())
-    assert resolved.items() >= (yaml.safe_load(config.read_text()) | {"topics": 3}).items()
+    written = {key.replace("-", "_"): value for key, value in yaml.safe_load(config.read_text()).items()}
+    assert resolved.items() >= (written | {"topics": 3, "effort": 0.04, "device": "cpu"}).items()
     assert len(load("run").components_) == 3
 
 

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import torch
@@ -127,6 +128,23 @@ def test_other_data_or_settings_are_refused_by_name(train, flags, at_step, corpu
     assert "moved.npz" in Path("run/config.yaml").read_text()
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        "--model naive-bayes --label-column desk",
+        "--model pachinko --topics 4 --super-topics 2 --doc-topic-prior 0.00001",
+        "--topics 2 --seed-words sport=goal,team no=bank --min-df 1 --stop-words 007 null",
+    ],
+)
+def test_the_config_alone_resumes_any_run(train, at_step, more):
+    texts = ["goal team match coach", "bank loan rate share"] * 20
+    pd.DataFrame({"text": texts, "desk": ["sport", "money", None, None] * 10}).to_csv("news.csv", index=False)
+    at_step(0, Trainer.stop)
+    assert train("news.csv", *more.split(), "--effort", 0.04, "--max-df", 1.0, "--out", "run").status == 143
+    assert "Going on from step 1" in train("--resume", "--out", "run").err
+    assert "nothing to do" in train("--resume", "--out", "run").out
+
+
 def test_a_full_disk_keeps_the_last_checkpoint(train, flags, at_step, assert_resumes, monkeypatch):
     def no_space(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -188,7 +206,8 @@ def test_fit_resumes_by_the_seed_and_schedule_of_its_checkpoint(corpus, tmp_path
 def test_every_model_resumes_exactly(kind, every_model, corpus, tmp_path):
     model, labels = every_model[kind]
     expected = clone(model).fit(corpus.counts, labels)
-    for step in (7, 21):
+    n_steps = expected.history_.index[-1]
+    for step in (n_steps // 3, n_steps - 1):
         with pytest.raises(Stopped):
             clone(model).fit(corpus.counts, labels, checkpoint=tmp_path / "state", callbacks=stopping_at(step))
     resumed = clone(model).fit(corpus.counts, labels, checkpoint=tmp_path / "state")

@@ -91,7 +91,8 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         that fell outside it.
         """
         if not hasattr(self, "module_"):
-            self.fit(X, y, **options).unknown_tokens_ = 0
+            self.fit(X, y, **options)
+            self.unknown_tokens_: int = 0
             return self
         corpus, names, history = self._corpus(X), self.topic_names, self._history
         if unknown := corpus.unknown_tokens:
@@ -104,7 +105,8 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
             later = [figures | {"step": before + figures["step"]} for figures in trainer.history]
             self._adopt(trainer.module, self.lexicon_, self.weighting_, history + later)
             self.fingerprint_, self.validation_rows_ = corpus.fingerprint(), trainer.documents.held_out
-            self._names, self.unknown_tokens_ = names, unknown
+            self._names: list[str] = names
+            self.unknown_tokens_ = unknown
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
@@ -284,7 +286,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     def _adopt(self, module: TopicModel, lexicon: Lexicon, weighting: str, history: list[Figures]) -> None:
         """Become fitted."""
         self.module_, self.lexicon_, self.weighting_, self._history = module, lexicon, weighting, history
-        self._names: list[str] = []
+        self._names = []
         self.n_features_in_ = lexicon.n_words
         self.vocabulary_ = lexicon.vocabulary or list(map(str, range(lexicon.n_words)))
         self.components_ = module.topics.mean().numpy(force=True)

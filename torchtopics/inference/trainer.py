@@ -48,14 +48,16 @@ class Trainer:
     def _follow(self, schedule: Schedule) -> None:
         documents, device, ranks = self.documents, self.module.device, self.ranks
         self.schedule = schedule
-        self.batches = Minibatches(documents, schedule, self.seed, device, ranks.rank, ranks.size)
+        n_topics = self.module.topics.n_topics
+        self.batches = Minibatches(documents, schedule, self.seed, device, ranks.rank, ranks.size, n_topics)
         # The encoder has a handful of weights, so one small sample serves them, and its ELBOs are comparable.
         self.encoder_batch = Counts.of(documents.sample(schedule.encoder_documents, self.seed + 1)).to(device)
         self._step_seeds = np.random.default_rng(self.seed).integers(2**31, size=schedule.n_steps).tolist()
 
     def resume(self, schedule: Schedule, step: int, history: list[Figures]) -> None:
         """Take a checkpoint's place in its own schedule. The caller fills `state`."""
-        self._follow(schedule)
+        if schedule != self.schedule:
+            self._follow(schedule)
         self.step, self.history = step, history
 
     def stop(self) -> None:
