@@ -3,7 +3,7 @@
     python examples/gadarian.py DATA/gadarian/gadarian.csv [PLOT.png]
 
 In the survey experiment of Gadarian and Albertson (2014), the treated group wrote what worries them about immigration,
-and the control group what they think about it. `pid_rep` runs from 0 for a strong Democrat to 1 for a strong Republican.
+and the control group what they think about it. `pid_rep` runs from 0, a strong Democrat, to 1, a strong Republican.
 """
 
 import sys

@@ -25,7 +25,8 @@ shares = model.topic_shares(articles, by="date", freq="month")
 model.plot_topic_shares(shares).savefig(sys.argv[2], dpi=130)
 
 # Holding the site fixed tells the trends within sites.
-trends = model.topic_effects(articles, ["date", "label"]).query("covariate == 'date' and significant")
+recent = articles[(articles.columns["date"] >= "2009").to_numpy()]  # a handful of stray dates would sway a slope
+trends = model.topic_effects(recent, ["date", "label"]).query("covariate == 'date' and significant")
 print("\nChanges in share per year, within a site")
 for row in trends.sort_values("estimate").itertuples():
     print(f"{row.estimate:+6.1%} ({row.low:+.1%} to {row.high:+.1%})  {row.name}")

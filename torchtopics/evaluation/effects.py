@@ -90,7 +90,7 @@ def topic_effects(
 
 
 def _design(table: pd.DataFrame, reference: Mapping[str, Any], clusters: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
-    """The design, (n, 1 + terms), with a constant first and numbers standardised, and a row that describes each term."""
+    """The design, (n, 1 + terms), with a constant first and numbers standardised, and a row about each term."""
     columns, terms, lonely = [np.ones(len(table))], [], []
     for name, values in table.items():
         if values.nunique() < 2:
@@ -168,11 +168,11 @@ def _regress(
         fit = WLS(outcomes, design, weights, hasconst=True).fit()
         coefficients = fit.params.reshape(design.shape[1], -1)
         estimates.append(coefficients)
-        variances.append(_variances(fit.model, outcomes - design @ coefficients, clusters))
+        variances.append(_variances(fit.model, coefficients, outcomes - design @ coefficients, clusters))
     return np.hstack(estimates)[1:], np.hstack(variances)[1:] * (clusters.max() + 1) / freedom
 
 
-def _variances(model: Any, residuals: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+def _variances(model: Any, coefficients: np.ndarray, residuals: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     """(columns, K) the cluster-robust variances, moved toward the pooled ones where few documents decide them.
 
     Most documents have none of a given topic. A small group that happens to miss it has next to no variance, so the
@@ -200,4 +200,7 @@ def _variances(model: Any, residuals: np.ndarray, clusters: np.ndarray) -> np.nd
     kurtosis = (totals**2).mean(0) / np.maximum(totals.mean(0) ** 2, 1e-60)
     decisive = np.outer(reaches.sum(0) ** 2 / (reaches**2).sum(0), 1 / np.maximum(kurtosis, 1))
     part = _MOST_POOLED * _HALF_POOLED_AT / (_HALF_POOLED_AT + decisive)
-    return np.maximum(robust + part * (pooled - robust), 0)
+    blended = np.maximum(robust + part * (pooled - robust), 0)
+    # The pooled variance is the one at no effect, so it must not narrow the interval of an effect that is far from it.
+    nearness = np.minimum(1, 2 * np.sqrt(blended) / np.maximum(np.abs(coefficients), 1e-30))
+    return np.maximum(blended, robust + nearness * part * (pooled - robust))

@@ -8,15 +8,18 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from torchtopics.errors import InputError
 from torchtopics.report.figures import ACCENT, MUTED, SECOND, new_figure, plain
+from torchtopics.report.plots import _percent as percent
 
 MAX_GROUPS = 60
 _MAX_PANELS = 100
 _COLORS = (ACCENT, SECOND, "#2a8f5b", "#b13b8c", "#7a5cc7", "#8c6d31", "#17a2b8", "#c92a2a", "#555d68", "#9aa800")
 _MARKED_PERIODS = 40
+_LEAST_TOP = 0.01  # of an axis of shares, so that a tiny topic looks tiny
+_STRAY = 0.0025  # of the documents, at each end of the time axis
 
 
 def plot_topic_shares(table: pd.DataFrame, topics: Sequence[int]) -> Figure:
@@ -25,10 +28,11 @@ def plot_topic_shares(table: pd.DataFrame, topics: Sequence[int]) -> Figure:
     time = next((key for key in keys if table[key].dtype.kind == "M"), None)
     groups = [key for key in keys if key != time]
     table = table[table["topic"].isin(topics)]
+    _check_room(table["topic"].nunique(), _MAX_PANELS, "topics")
+    table, note = _without_strays(table, time) if time else (table, "")
     labels = _labels(table[groups])
     order, most = list(labels.unique()), MAX_GROUPS if time is None else len(_COLORS)
     _check_room(len(order), most, "groups")
-    _check_room(table["topic"].nunique(), _MAX_PANELS, "topics")
 
     size = (3.4, 2.3) if time else (3.2, 0.9 + 0.22 * len(order))
     topics = [topic for topic in topics if topic in set(table["topic"])]
@@ -44,8 +48,8 @@ def plot_topic_shares(table: pd.DataFrame, topics: Sequence[int]) -> Figure:
         if time is None:
             _points(axes, rows, "share", pd.Index(order).get_indexer(labels[rows.index]))
             _name_rows(axes, order)
-            axes.set_xlim(left=0)
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
+            axes.set_xlim(0, max(_LEAST_TOP, axes.get_xlim()[1]))
+            axes.xaxis.set_major_formatter(percent())
         else:
             for label, color in zip(order, _COLORS, strict=False):
                 _line(axes, rows[labels[rows.index] == label].set_index(time), _step(table[time]), color)
@@ -53,10 +57,10 @@ def plot_topic_shares(table: pd.DataFrame, topics: Sequence[int]) -> Figure:
     if time and groups:
         handles = [Line2D([], [], color=color) for color in _COLORS[: len(order)]]
         figure.legend(handles, list(map(plain, order)), loc="outside upper center", ncols=5, frameon=False)
-    whole = {"documents": "Mean share of a document", "tokens": "Share of the tokens"}.get(
+    whole = {"documents": "Mean share per document", "tokens": "Share of the tokens"}.get(
         table.attrs.get("weight", ""), "Share"
     )
-    figure.supxlabel(f"{whole} by {plain(' and '.join(keys), 60)}{_with_intervals(table)}", fontsize="medium")
+    figure.supxlabel(f"{whole} by {plain(' and '.join(keys), 60)}{_with_intervals(table)}{note}", fontsize="medium")
     return figure
 
 
@@ -82,6 +86,17 @@ def plot_topic_effects(table: pd.DataFrame, topics: Sequence[int]) -> Figure:
     label = f"Change in share, in percentage points{_with_intervals(table)}.\nThose in blue pass the corrected test."
     figure.supxlabel(label, fontsize="medium")
     return figure
+
+
+def _without_strays(table: pd.DataFrame, time: str) -> tuple[pd.DataFrame, str]:
+    """Leave out a few documents dated far from the rest, which would squeeze the line into a corner, and say so."""
+    sizes = table[table["topic"] == table["topic"].iloc[0]].groupby(time)["documents"].sum()
+    kept = sizes[np.minimum(sizes.cumsum(), sizes[::-1].cumsum()[::-1]) > _STRAY * sizes.sum()]
+    first, last = kept.index[0], kept.index[-1]
+    if len(kept) < 2 or last - first >= (sizes.index[-1] - sizes.index[0]) / 2:
+        return table, ""
+    note = f".\nNot shown: {sizes.sum() - kept.sum():,} of {sizes.sum():,} documents, dated far from the rest."
+    return table[table[time].between(first, last)], note
 
 
 def _labels(groups: pd.DataFrame) -> pd.Series:
@@ -129,8 +144,8 @@ def _line(axes: Axes, rows: pd.DataFrame, step: np.timedelta64, color: str) -> N
 
 def _time_axes(axes: Axes, rows: pd.DataFrame) -> None:
     """The wide intervals of a few thin periods run off the top, so that they do not flatten the line."""
-    axes.set_ylim(0, 1.08 * min(1, np.nanmax([1e-4, 1.3 * rows["share"].max(), rows["high"].median() * 1.3])))
+    axes.set_ylim(0, 1.08 * min(1, np.nanmax([_LEAST_TOP, 1.3 * rows["share"].max(), rows["high"].median() * 1.3])))
     axes.locator_params(axis="y", nbins=4, steps=[1, 2, 5, 10])
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(percent())
     locator = dates.AutoDateLocator(minticks=2, maxticks=6)
     axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
