@@ -17,7 +17,8 @@ from torchtopics.inference.elbo import seeded
 from torchtopics.models.base import TopicModel
 from torchtopics.ops import Counts
 
-_DENSE_FLOATS = 1 << 22  # drawn at a time
+# Drawn at a time. glibc returns blocks of over 32 MiB to the system, while smaller ones pile up between the results.
+_DENSE_FLOATS = 10_000_000
 _COMMON_WORDS = 50
 
 
