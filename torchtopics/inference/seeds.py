@@ -21,7 +21,7 @@ from torchtopics.ops import Counts
 
 _LIGHT, _FIRM, _HEAVY = 0.01, 0.1, 10.0  # weights of a topic's extra prior, over the tokens of an average topic
 _GROWTH = 3.0
-_DOUBTFUL, _STRAYED = 0.035, 0.01  # of `SeededTrainer.prominence`
+_CLEAR, _DOUBTFUL, _STRAYED = 0.1, 0.035, 0.01  # of `SeededTrainer._prominence`
 _BENCHMARK_RANK = 30
 _N_REVIEWS, _LEAST_GAP = 9, 6  # a gap is in steps
 _TINY = 0.1  # of an even share
@@ -59,20 +59,21 @@ class SeededTrainer(Trainer):
             anchor[seeds] = (1.5 * anchor.max() or 1) * weights / weights.mean()
             anchors[:, k], starts[:, k] = anchor / anchor.sum(), context(examples, found)
         self.anchors, self.starts = self._tensor(anchors), self._tensor(starts)
-        topics.extra_prior = self._tensor(priors) * self.topic_tokens
+        self.first_prior = self._tensor(priors) * self.topic_tokens
+        topics.extra_prior = self.first_prior.clone()
         self._set_counts(self.starts * self.topic_tokens)
 
     def _keep_evidence(
         self, examples: csr_matrix, holds: csr_matrix, rates: np.ndarray, columns: np.ndarray, owners: np.ndarray
     ) -> None:
-        """Keep what `prominence` reads: each seed's documents without it, and a sample of all documents."""
+        """Keep what a review reads: each seed's documents without it, and a sample of all documents."""
         n_drawn, device = holds.getnnz(1), self.module.device
         contexts = examples[holds.indices]
         contexts.data[contexts.indices == columns.repeat(n_drawn).repeat(contexts.getnnz(1))] = 0
         means = normalized(
             csr_matrix((np.ones(holds.nnz), np.arange(holds.nnz), holds.indptr), (len(columns), holds.nnz))
         )
-        sample = self.documents.sample(max(1024, 16 * self.module.topics.n_topics), self.seed)
+        sample = self.documents.sample(min(max(1024, 16 * self.module.topics.n_topics), 8192), self.seed)
         self.contexts, self.means, self.sample, self.presence = (
             Counts.of(matrix).to(device) for matrix in (contexts, means, sample, sample.sign().T / sample.shape[0])
         )
@@ -97,12 +98,18 @@ class SeededTrainer(Trainer):
         gap = max(_LEAST_GAP, last // _N_REVIEWS)
         due = min(gap // 2, last) <= step <= last and (last - step) % gap == 0
         if due and len(self.contexts) and self.module.topics.n_topics > 1:
-            self.review(_HEAVY if step == last else _FIRM)
+            self._review(step < self.schedule.priors_from * self.schedule.n_steps, _HEAVY if step == last else _FIRM)
         super()._after_move(step, seed)
 
-    def review(self, least: float) -> None:
+    def _review(self, may_trade: bool, least: float) -> None:
         """Firm up the prior of the doubtful topics. Restart those that have strayed, under one of `least` or more."""
-        topics, prominence, counts = self.module.topics, self.prominence(), self._counts()
+        topics = self.module.topics
+        everywhere, contexts = self._proportions(self.sample), self._proportions(self.contexts)
+        near = self.means.weighted_sum(self.means.values, contexts)
+        places = torch.arange(topics.n_seeded, device=near.device)
+        if may_trade and topics.n_seeded < topics.n_topics:
+            places = self._trade(places, near, everywhere)
+        prominence, counts = self._prominence(near[:, places], everywhere[:, places]), self._counts()
         anchored = (counts * (self.anchors > 0)).sum(0) > counts.sum(0) / 2
         strayed, weight = (prominence < _STRAYED) & ~anchored, topics.extra_prior.sum(0) / self.topic_tokens
         wanted = torch.where(strayed, (_GROWTH * weight).clamp(least, _HEAVY), _FIRM * (prominence < _DOUBTFUL))
@@ -110,25 +117,41 @@ class SeededTrainer(Trainer):
         sizes = self.topic_tokens * (_FIRM / wanted.clamp_min(_FIRM)) ** 2  # each new chance is a smaller one
         self._set_counts(torch.where(strayed, self.starts * sizes, counts))
 
-    def prominence(self) -> Tensor:
-        """(S,) how far each topic is about its seeds. Real themes give 0.04 to 2, and unrelated topics under 0.01.
+    def _trade(self, own: Tensor, near: Tensor, everywhere: Tensor) -> Tensor:
+        """Give a seeded topic the counts of a free one that has more of its theme. Returns their old places, (S,).
+
+        A theme may split in two, and nothing else makes the seeded topic the main part.
+        """
+        topics = self.module.topics
+        uses = self.seed_rates.T @ (near - everywhere.mean(0))
+        best, rivals = uses[:, len(own) :].max(1)
+        rivals = rivals + len(own)
+        trades = (best > uses.diagonal()) & (self._prominence(near[:, rivals], everywhere[:, rivals]) > _CLEAR)
+        trades &= uses[:, rivals].argmax(0) == own  # one taker for each free topic
+        places = torch.where(trades, rivals, own)
+        ours, theirs = self._counts() + topics.prior[:, None], topics.table[:, places] - topics.prior[:, None]
+        topics.table[:, places], topics.totals[places] = ours, ours.sum(0)
+        topics.extra_prior.copy_(torch.where(trades, self.first_prior, topics.extra_prior))
+        self._set_counts(torch.where(trades, theirs, ours - topics.prior[:, None]).clamp_min(0))
+        return places
+
+    def _prominence(self, near: Tensor, everywhere: Tensor) -> Tensor:
+        """(S,) how far S topics are about the themes. Real themes give 0.04 to 2, and unrelated topics under 0.01.
 
         The prior hands a topic its seeds wherever they occur, so their counts in it prove nothing. It earns a seed by
-        its share of the other words in the seed's documents, beyond its share of any document. The cube keeps a small
-        part of a common word from counting. What it has earned is measured against its 30th word. Both are counted in
-        documents, since in a small corpus one long document would sway the tokens.
+        its share of the other words in the seed's documents, `near` (seeds, S), beyond its share of any document,
+        `everywhere` (sample, S). The cube keeps a small part of a common word from counting. What it has earned is
+        measured against its 30th word. Both are counted in documents, since one long document would sway the tokens.
         """
-        everywhere, contexts = self._proportions(self.sample), self._proportions(self.contexts)
-        near, usual = self.means.weighted_sum(self.means.values, contexts), everywhere.mean(0)
+        usual = everywhere.mean(0)
         earned = self.seed_rates * ((near - usual) / (1 - usual + 1e-6)).clamp_min(0) ** 3
         agreed = (earned.sqrt().sum(0) ** 2 - (1 - ALONE) * earned.sum(0)) / (self.n_seeds - 1 + ALONE)
         rates = self.presence.weighted_sum(self.presence.values, everywhere)
         return agreed / rates.topk(min(_BENCHMARK_RANK, 1 + len(rates) // 10), dim=0).values[-1].clamp_min(1e-9)
 
     def _proportions(self, documents: Counts) -> Tensor:
-        """(documents, S) the seeded topics' shares."""
         embeddings = self.module(documents)
-        return embeddings[:, : len(self.themes)] / embeddings.sum(1, keepdim=True)
+        return embeddings / embeddings.sum(1, keepdim=True)
 
     def _counts(self) -> Tensor:
         """(V, S) the seeded topics' expected counts."""
