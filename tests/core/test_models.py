@@ -9,8 +9,9 @@ from pyro import poutine
 from pyro.infer import MCMC, NUTS, Predictive, TraceMeanField_ELBO
 from torch.testing import assert_close
 
-from torchtopics import LDA, GammaPoisson
+from torchtopics import LDA, DataWarning, GammaPoisson
 from torchtopics.inference.elbo import elbo_terms, seeded
+from torchtopics.inference.revival import in_use, revive
 from torchtopics.models.base import Move
 from torchtopics.models.distributions import SparseMultinomial, SparsePoisson
 from torchtopics.models.encoder import SweepEncoder
@@ -174,3 +175,25 @@ def test_training_raises_the_encoders_elbo(estimator, planted):
     gains = [elbo(trained, unseen, seed) - elbo(untrained, unseen, seed) for seed in range(5)]
     assert min(gains) > 0
     assert np.mean(gains) / 200 > 0.5  # nats a document
+
+
+def test_a_repeated_topic_is_restarted_on_the_merged_one(planted):
+    corpus = planted(n_topics=5)
+    first, second, third, fourth, fifth = torch.tensor(corpus.topics, dtype=torch.float32)
+    module = LDAModel(5, 200)
+    module.topics.prior.fill_(0.05)
+    module.doc_topic_prior.fill_(0.2)
+    before = 0.05 + 9600 * torch.stack([first + second, 0.6 * third, 0.4 * third, fourth, fifth], 1)
+    module.topics.assign(before)
+    assert in_use(module.topics).tolist() == [True, True, False, True, True]
+    with torch.no_grad():
+        revive(module, Counts.of(corpus.counts), seed=0)
+    assert (module.topics.pseudo_counts != before).any(0).tolist() == [False, False, True, False, False]
+    assert (module.topics.mean()[2] - module.topics.mean()[0]).abs().sum() / 2 < 0.25
+
+
+def test_the_user_is_told_when_k_is_too_large(planted):
+    counts = planted(n_topics=5).counts
+    assert LDA(5, random_state=0).fit(counts).n_topics_in_use_ == 5
+    with pytest.warns(DataWarning, match="of 30 topics are in use"):
+        assert 5 <= LDA(30, random_state=0).fit(counts).n_topics_in_use_ <= 12

@@ -50,9 +50,8 @@ def test_steps_on_meta_leave_the_host_alone(triton, trainer_on, planted, model):
     schedule = trainer.schedule
     assert all(kind(schedule.n_steps - 1) for kind in (schedule.trains_encoder, schedule.updates_priors))
     with Watch() as watch:
-        trainer.take_step()
-        trainer.step = schedule.n_steps - 1
-        figures = trainer.take_step()
+        for trainer.step in 0, next(filter(schedule.revives, range(schedule.n_steps))), schedule.n_steps - 1:
+            figures = trainer.take_step()
     assert not watch.on_host
     assert figures["elbo/train"].is_meta
 

@@ -26,11 +26,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="torchtopics", description="Topic models on PyTorch and Pyro.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in COMMANDS:
-        module = import_module(f"{commands.__name__}.{name}")
-        subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
-        module.add_arguments(subparser)
     try:
+        for name in COMMANDS:
+            module = import_module(f"{commands.__name__}.{name}")
+            subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+            module.add_arguments(subparser)
         arguments = parser.parse_args(argv)
         module = import_module(f"{commands.__name__}.{arguments.command}")
         if hasattr(module, "configure"):

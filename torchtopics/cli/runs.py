@@ -15,22 +15,28 @@ if TYPE_CHECKING:
     from torchtopics.data import Corpus
 
 
+def run_settings(run: str) -> dict[str, Any]:
+    """The run's resolved config. A saved model has none."""
+    path = Path(run, RESOLVED)
+    try:
+        settings = yaml.safe_load(path.read_bytes()) if path.is_file() else None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    return settings if isinstance(settings, dict) else {}
+
+
 def run_corpus(model: Any, arguments: argparse.Namespace) -> "Corpus":
     """DATA in the model's columns or, without it, the data that RUN's config names, read as it was then.
 
     DATA with the name of the run's own file is taken to be that file, moved. Flags override the run's read options.
     """
-    path, data = Path(arguments.run, RESOLVED), getattr(arguments, "data", None)
-    try:
-        settings = yaml.safe_load(path.read_bytes()) if path.is_file() else None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
-    trained_on = settings.get("data") if isinstance(settings, dict) else None
+    settings, data = run_settings(arguments.run), getattr(arguments, "data", None)
+    trained_on = settings.get("data")
     if data is None and trained_on is None:
         raise InputError(f"{arguments.run} does not record what it was trained on. Name the documents as DATA.")
     if data is None and not Path(str(trained_on)).exists():
         raise InputError(f"The run was trained on {trained_on}, which is no longer there. Name its new place as DATA.")
     data = data or str(trained_on)
-    inherited = settings if settings and trained_on and Path(data).name == Path(str(trained_on)).name else {}
+    inherited = settings if trained_on and Path(data).name == Path(str(trained_on)).name else {}
     merged = inherited | options.given(arguments, ReadOptions) | {"data": data}
     return options.read_for(model, argparse.Namespace(**merged))

@@ -16,6 +16,7 @@ import torchtopics
 from torchtopics.checkpoints import Checkpoint, check_same
 from torchtopics.cli import options
 from torchtopics.cli.commands.embed import write_embeddings
+from torchtopics.cli.commands.report import REPORT, check_report_options, write_report
 from torchtopics.cli.commands.topics import print_topics
 from torchtopics.cli.folders import EMBEDDINGS, RunFolder
 from torchtopics.cli.options import say
@@ -28,6 +29,7 @@ from torchtopics.estimators.checks import device_of
 from torchtopics.estimators.training import OTHER_RUN
 from torchtopics.inference.ranks import Ranks, join
 from torchtopics.inference.trainer import Figures, Stopped, Trainer
+from torchtopics.ops import describe_device
 
 _FOR_EACH_RUN = ("effort", "device")  # the model arguments that may differ from those of --init
 
@@ -92,6 +94,7 @@ class Run:
         self.folder.save_config(self.arguments)
         self.model.save(self.folder.path)
         write_embeddings(self.model, corpus, self.folder.path / EMBEDDINGS)
+        write_report(self.model, corpus, self.folder.path, self.arguments)
 
     def _inspect(self) -> dict[str, Any] | None:
         """Fail before the data is read, if --out cannot be used. Returns the result of a finished run."""
@@ -112,6 +115,7 @@ class Run:
     def _read(self) -> tuple[Corpus, Any]:
         arguments = self.arguments
         corpus = options.read_for(self.model, arguments) if arguments.init else options.read_corpus(arguments)
+        check_report_options(corpus, arguments)
         if arguments.label_column is None:
             return corpus, None
         return corpus, corpus.columns[require_column(list(corpus.columns), arguments.label_column, "--label-column")]
@@ -135,7 +139,8 @@ class Run:
         """Returns the seconds that it took."""
         arguments, ranks, folder = self.arguments, self.ranks, self.folder
         topics = "" if arguments.topics is None else f" with {arguments.topics} topics"
-        say(f"Fitting {arguments.model}{topics} on {self.device}{f', in {ranks.size} ranks' * (ranks.size > 1)}.")
+        in_ranks = f", in {ranks.size} ranks" if ranks.size > 1 else ""
+        say(f"Fitting {arguments.model}{topics} on {describe_device(self.device)}{in_ranks}.")
         unsaved = ranks.leads
 
         def save_config(trainer: Trainer, figures: Figures) -> None:
@@ -167,6 +172,7 @@ class Run:
         perplexity = last.get("perplexity/validation")
         held_out = "" if perplexity is None else f", held-out perplexity {perplexity:,.0f}"
         print(f"\nFitted in {seconds:.1f} s: ELBO per token {last['elbo/train']:.3f}{held_out}.")
+        print(f"  report      {folder / REPORT}")
         print(f"  model       {folder}")
         print(f"  embeddings  {folder / EMBEDDINGS}")
         print(f"  curves      tensorboard --logdir {shlex.quote(str(folder))}")

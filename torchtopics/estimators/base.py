@@ -24,7 +24,9 @@ from torchtopics.estimators.training import Training
 from torchtopics.evaluation.completion import halve, log_likelihood
 from torchtopics.inference.continuation import Continuation
 from torchtopics.inference.documents import Documents, row_blocks, weighted_blocks
+from torchtopics.inference.memory import check_memory
 from torchtopics.inference.ranks import ALONE, Ranks
+from torchtopics.inference.revival import in_use
 from torchtopics.inference.schedule import Schedule
 from torchtopics.inference.start import start
 from torchtopics.inference.trainer import Callback, Figures, Trainer
@@ -33,6 +35,7 @@ from torchtopics.models.embedder import Embedder
 from torchtopics.ops import Counts, kernel_threads
 
 _BLOCK_FLOATS = 1 << 22  # of embeddings computed at a time
+_MOSTLY_USED = 0.8
 UNSAVED = ("device", "log_dir", "tokenizer")  # the arguments that belong to one machine, or are code
 
 
@@ -82,6 +85,11 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
             trainer.module.reorder(trainer.module.topic_order())
             self._adopt(trainer.module, Lexicon.of(corpus), trainer.documents.weighting, trainer.history)
             self.fingerprint_, self.validation_rows_ = corpus.fingerprint(), trainer.documents.held_out
+        if (used := self.n_topics_in_use_) < _MOSTLY_USED * (n_topics := len(self.components_)):
+            message = (
+                f"Only {used:,} of {n_topics:,} topics are in use: the rest are tiny, or repeat another. Ask for fewer."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
@@ -207,6 +215,12 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         """The ELBO per token and the other logged figures, by step."""
         return pd.DataFrame(self._history).set_index("step")
 
+    @property
+    def n_topics_in_use_(self) -> int:
+        """How many topics hold a tenth of an even share of the tokens, and do not repeat a larger one."""
+        with kernel_threads():
+            return int(in_use(self._module.topics).sum())
+
     def _training_corpus(self, data: Any) -> Corpus:
         return as_corpus(data, TextOptions(**{field.name: getattr(self, field.name) for field in fields(TextOptions)}))
 
@@ -247,7 +261,9 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     def _trainer(self, corpus: Corpus, y: Any = None) -> Trainer:
         """A trainer at its first step. `y` is `fit`'s, for the models that take labels."""
         seed = checks.seed_of(self.random_state)
-        module = self._new_module(corpus.counts.shape[1]).to(checks.device_of(self.device))
+        device = checks.device_of(self.device)
+        check_memory(corpus.counts, checks.whole_number("n_topics", self.n_topics, 1, checks.MAX_TOPICS), device)
+        module = self._new_module(corpus.counts.shape[1]).to(device)
         documents, schedule = self._plan(corpus, self.weighting or corpus.default_weighting, module, seed)
         start(module, documents, schedule, seed)
         return Trainer(module, documents, schedule, seed)

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-from torchtopics.inference.documents import Documents
-from torchtopics.inference.schedule import Schedule
 from torchtopics.models.base import TopicModel
 from torchtopics.models.topics import Topics
 from torchtopics.ops import Counts
@@ -33,21 +31,22 @@ def _to_larger(distances: Tensor, shares: Tensor) -> Tensor:
 
 
 def in_use(topics: Topics) -> Tensor:
-    """(K,) whether a topic explains a fair part of the tokens, with words that no larger topic has."""
+    """(K,) whether a topic is seeded, or explains a fair part of the tokens with words unlike any larger topic's."""
     shares, distances = topics.shares(), _hellinger(_common_words(topics))
-    return (shares >= DEAD / topics.n_topics) & (_to_larger(distances, shares) > 0.3 * distances.median())
+    used = (shares >= DEAD / topics.n_topics) & (_to_larger(distances, shares) > 0.3 * distances.median())
+    used[: topics.n_seeded] = True
+    return used
 
 
-def revive(module: TopicModel, documents: Documents, schedule: Schedule, step: int, seed: int) -> None:
-    """On some steps, give up to an eighth of the topics a new start. Each takes half of a broad topic."""
-    if schedule.revives(step) and module.topics.n_topics - module.topics.n_seeded > 2:
-        restart(module, Counts.of(documents.sample(max(384, 2 * module.topics.n_topics), seed)).to(module.device), seed)
+def revive(module: TopicModel, sample: Counts, seed: int) -> None:
+    """Judge the topics on a `sample` of documents, and restart up to an eighth of them, each as half of a broad one.
 
-
-def restart(module: TopicModel, sample: Counts, seed: int) -> None:
-    """Judge the topics on a `sample` of documents, and restart the spare ones. It reads nothing back from a GPU."""
+    Seeded topics are left alone. Nothing is read back from a GPU.
+    """
     topics = module.topics
     n_topics, n_seeded, shares = topics.n_topics, topics.n_seeded, topics.shares()
+    if n_topics - n_seeded < 3:
+        return
     proportions = module(sample)
     proportions = proportions / proportions.sum(1, keepdim=True)
     tokens = proportions * sample.lengths[:, None]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from torchtopics.errors import InputError
 from torchtopics.models.base import TopicModel
-from torchtopics.ops import Counts
+from torchtopics.ops import Counts, kernel_threads
 
 
 class Embedder(nn.Module):
@@ -17,6 +17,7 @@ class Embedder(nn.Module):
         super().__init__()
         self.module, self.weighting = module, weighting
 
+    @kernel_threads()
     def forward(self, counts: Any) -> Tensor:
         n_words = self.module.topics.n_words
         if len(counts.shape) != 2 or counts.shape[1] != n_words:

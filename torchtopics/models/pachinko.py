@@ -54,7 +54,10 @@ class PachinkoModel(TopicModel):
         with pyro.plate("documents", len(lengths), device=str(self.device)):
             supers = pyro.sample("doc_super_topics", dist.Dirichlet(self.super_topic_prior, validate_args=False))
             within = pyro.sample("within", dist.Dirichlet(self.doc_topic_prior, validate_args=False).to_event(1))
-            doc_topics = pyro.deterministic("doc_topics", (supers[..., None] * within).sum(-2), event_dim=1)
+            doc_topics = (supers[..., None] * within).sum(-2)
+            # `pyro.deterministic`, less its validation, which would wait for a GPU.
+            point = dist.Delta(doc_topics, event_dim=1, validate_args=False).mask(False)
+            pyro.sample("doc_topics", point, obs=doc_topics, infer={"_deterministic": True})
             return pyro.sample("counts", SparseMultinomial(lengths, doc_topics, topics), obs=counts)
 
     def guide(self, counts: Any, lengths: Tensor | None = None) -> None:

@@ -4,6 +4,7 @@ numba's `parallel=True` resets torch's thread count and does not survive a fork.
 claim blocks of rows from a shared counter, so the result never depends on the number of threads.
 """
 
+import ctypes
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +50,12 @@ def _openmp() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
 
 
+@cache
+def _limit_mkl() -> Callable[[int], int]:
+    """Sets this thread's limit in the MKL inside torch, if it has one, and returns the last. threadpoolctl misses it."""
+    return getattr(ctypes.CDLL(torch._C.__file__), "MKL_Set_Num_Threads_Local", lambda _: 0)
+
+
 @contextmanager
 def kernel_threads() -> Iterator[None]:
     """Give the cores to the kernels: torch's own operations in this thread run serially meanwhile.
@@ -57,10 +64,12 @@ def kernel_threads() -> Iterator[None]:
     They also hang in a forked child. The limit is local to the calling thread.
     """
     token = _allowed.set(_allowed.get() or torch.get_num_threads())
+    before = _limit_mkl()(1)
     try:
         with _openmp().limit(limits=1):
             yield
     finally:
+        _limit_mkl()(before)
         _allowed.reset(token)
 
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import torchtopics
 from torchtopics.cli import options
-from torchtopics.cli.runs import run_corpus
-from torchtopics.config import RESOLVED
+from torchtopics.cli.runs import run_corpus, run_settings
 from torchtopics.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,17 +39,10 @@ def add_report_options(parser: argparse.ArgumentParser) -> Any:
 
 def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     """Take defaults from the run, so that one that was made with --no-text stays without."""
-    import yaml
-
-    path = Path(arguments.run, RESOLVED)
-    try:
-        settings = yaml.safe_load(path.read_bytes()) if path.is_file() else None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
-    if isinstance(settings, dict):
-        same_groups = not arguments.data and not arguments.by and Path(str(settings.get("data"))).exists()
-        names = ("no_text", "by", "freq", "date_format") if same_groups else ("no_text",)
-        parser.set_defaults(**{name: settings[name] for name in names if name in settings})
+    settings = run_settings(arguments.run)
+    same_groups = not arguments.data and not arguments.by and Path(str(settings.get("data"))).exists()
+    names = ("no_text", "by", "freq", "date_format") if same_groups else ("no_text",)
+    parser.set_defaults(**{name: settings[name] for name in names if name in settings})
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -41,6 +41,10 @@ def print_topics(model: Any, n_words: int = 10, by: str = "probability", weight:
     print(f"topic  tokens  {heading}words")
     for topic, (share, words) in enumerate(rows):
         print(f"{topic:5}  {share:6.1%}  {names[topic]}{', '.join(map(_printable, words))}")
+    if hasattr(model, "super_topics"):
+        print("\nsuper-topic  share  topics")
+        for (number, share), held in model.super_topics().groupby(["super_topic", "share"])["topic"]:
+            print(f"{number:11}  {share:5.0%}  {', '.join(map(str, held))}")
 
 
 def _printable(text: str) -> str:

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from torchtopics.cli import options
+from torchtopics.cli.commands.report import add_report_options
 from torchtopics.config import RESOLVED, read_config
 from torchtopics.errors import InputError
 
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model.add_argument(
         "--validation-docs", type=int, metavar="N", help="Documents to hold out. Default: a twentieth, at most 256."
     )
+    add_report_options(parser)
     options.add_read_options(parser)
     options.add_text_options(parser)
 
