@@ -86,9 +86,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
             self._adopt(trainer.module, Lexicon.of(corpus), trainer.documents.weighting, trainer.history)
             self.fingerprint_, self.validation_rows_ = corpus.fingerprint(), trainer.documents.held_out
         if (used := self.n_topics_in_use_) < _MOSTLY_USED * (n_topics := len(self.components_)):
-            message = (
-                f"Only {used:,} of {n_topics:,} topics are in use: the rest are tiny, or repeat another. Ask for fewer."
-            )
+            message = f"Only {used:,} of {n_topics:,} topics are in use. The rest are tiny or repeats: ask for fewer."
             warnings.warn(message, DataWarning, stacklevel=2)
         return self
 

@@ -17,6 +17,7 @@ from torchtopics.estimators.estimator import TopicEstimator
 from torchtopics.inference import labels
 from torchtopics.inference.continuation import Continuation
 from torchtopics.inference.documents import Documents
+from torchtopics.inference.memory import check_memory
 from torchtopics.inference.schedule import MAX_BATCH_DOCUMENTS, MAX_BATCH_TOKENS, Schedule
 from torchtopics.inference.start import start
 from torchtopics.inference.trainer import Figures, Trainer
@@ -121,7 +122,9 @@ class NaiveBayes(UnigramMixture):
 
     def _trainer(self, corpus: Corpus, y: Any = None) -> Trainer:
         seed = checks.seed_of(self.random_state)
-        module = self._new_module(corpus.counts.shape[1]).to(checks.device_of(self.device))
+        device = checks.device_of(self.device)
+        check_memory(corpus.counts, len(self._classes), device)
+        module = self._new_module(corpus.counts.shape[1]).to(device)
         documents, schedule = self._plan(corpus, self.weighting or corpus.default_weighting, module, seed)
         start(module, documents, schedule, seed)
         module.topics.assign(module.topics.full_prior())

@@ -52,7 +52,7 @@ def _openmp() -> ThreadpoolController:
 
 @cache
 def _limit_mkl() -> Callable[[int], int]:
-    """Sets this thread's limit in the MKL inside torch, if it has one, and returns the last. threadpoolctl misses it."""
+    """Sets this thread's limit in the MKL inside torch, which threadpoolctl misses, and returns the last."""
     return getattr(ctypes.CDLL(torch._C.__file__), "MKL_Set_Num_Threads_Local", lambda _: 0)
 
 
