@@ -15,7 +15,7 @@ from scipy.sparse import csr_matrix
 from torch import Tensor
 
 from torchtopics.errors import DataWarning
-from torchtopics.inference.themes import ALONE, Theme, companions, context, draw_examples, normalized
+from torchtopics.inference.themes import ALONE, Theme, capped, companions, context, draw_examples, normalized
 from torchtopics.inference.trainer import Callback, Trainer
 from torchtopics.ops import Counts
 
@@ -23,6 +23,7 @@ _LIGHT, _FIRM, _HEAVY = 0.01, 0.1, 10.0  # weights of a topic's extra prior, ove
 _GROWTH = 3.0
 _CLEAR, _DOUBTFUL, _STRAYED = 0.1, 0.035, 0.01  # of `SeededTrainer._prominence`
 _BENCHMARK_RANK = 30
+_PURE = 0.35  # the proportions' variance over its maximum, below which documents count as mixed
 _N_REVIEWS, _LEAST_GAP = 9, 6  # a gap is in steps
 _TINY = 0.1  # of an even share
 
@@ -57,7 +58,7 @@ class SeededTrainer(Trainer):
             anchor = companions(examples, found, frequencies, theme.n_seeds)
             anchor[seeds] = 0
             anchor[seeds] = (1.5 * anchor.max() or 1) * weights / weights.mean()
-            anchors[:, k], starts[:, k] = anchor / anchor.sum(), context(examples, found)
+            anchors[:, k], starts[:, k] = anchor / anchor.sum(), context(examples, found, frequencies)
         self.anchors, self.starts = self._tensor(anchors), self._tensor(starts)
         self.first_prior = self._tensor(priors) * self.topic_tokens
         topics.extra_prior = self.first_prior.clone()
@@ -70,9 +71,7 @@ class SeededTrainer(Trainer):
         n_drawn, device = holds.getnnz(1), self.module.device
         contexts = examples[holds.indices]
         contexts.data[contexts.indices == columns.repeat(n_drawn).repeat(contexts.getnnz(1))] = 0
-        means = normalized(
-            csr_matrix((np.ones(holds.nnz), np.arange(holds.nnz), holds.indptr), (len(columns), holds.nnz))
-        )
+        means = normalized(csr_matrix((capped(holds), np.arange(holds.nnz), holds.indptr), (len(columns), holds.nnz)))
         sample = self.documents.sample(min(max(1024, 16 * self.module.topics.n_topics), 8192), self.seed)
         self.contexts, self.means, self.sample, self.presence = (
             Counts.of(matrix).to(device) for matrix in (contexts, means, sample, sample.sign().T / sample.shape[0])
@@ -109,7 +108,7 @@ class SeededTrainer(Trainer):
         places = torch.arange(topics.n_seeded, device=near.device)
         if may_trade and topics.n_seeded < topics.n_topics:
             places = self._trade(places, near, everywhere)
-        prominence, counts = self._prominence(near[:, places], everywhere[:, places]), self._counts()
+        prominence, counts = self._prominence(places, near, everywhere), self._counts()
         anchored = (counts * (self.anchors > 0)).sum(0) > counts.sum(0) / 2
         strayed, weight = (prominence < _STRAYED) & ~anchored, topics.extra_prior.sum(0) / self.topic_tokens
         wanted = torch.where(strayed, (_GROWTH * weight).clamp(least, _HEAVY), _FIRM * (prominence < _DOUBTFUL))
@@ -126,7 +125,7 @@ class SeededTrainer(Trainer):
         uses = self.seed_rates.T @ (near - everywhere.mean(0))
         best, rivals = uses[:, len(own) :].max(1)
         rivals = rivals + len(own)
-        trades = (best > uses.diagonal()) & (self._prominence(near[:, rivals], everywhere[:, rivals]) > _CLEAR)
+        trades = (best > uses.diagonal()) & (self._prominence(rivals, near, everywhere) > _CLEAR)
         trades &= uses[:, rivals].argmax(0) == own  # one taker for each free topic
         places = torch.where(trades, rivals, own)
         ours, theirs = self._counts() + topics.prior[:, None], topics.table[:, places] - topics.prior[:, None]
@@ -135,18 +134,21 @@ class SeededTrainer(Trainer):
         self._set_counts(torch.where(trades, theirs, ours - topics.prior[:, None]).clamp_min(0))
         return places
 
-    def _prominence(self, near: Tensor, everywhere: Tensor) -> Tensor:
-        """(S,) how far S topics are about the themes. Real themes give 0.04 to 2, and unrelated topics under 0.01.
+    def _prominence(self, places: Tensor, near: Tensor, everywhere: Tensor) -> Tensor:
+        """(S,) how far the topics at `places` are about the themes: 0.04 to 2 if truly so, and else under 0.01.
 
         The prior hands a topic its seeds wherever they occur, so their counts in it prove nothing. It earns a seed by
-        its share of the other words in the seed's documents, `near` (seeds, S), beyond its share of any document,
-        `everywhere` (sample, S). The cube keeps a small part of a common word from counting. What it has earned is
+        its share of the other words in the seed's documents, `near` (seeds, K), beyond its share of any document,
+        `everywhere` (sample, K). The cube keeps a small part of a common word from counting. What it has earned is
         measured against its 30th word. Both are counted in documents, since one long document would sway the tokens.
         """
         usual = everywhere.mean(0)
-        earned = self.seed_rates * ((near - usual) / (1 - usual + 1e-6)).clamp_min(0) ** 3
+        # Where documents mix many topics, even a topic's own words lie in documents that have little more of it.
+        purity = everywhere.var(0, correction=0).sum() / (1 - usual @ usual + 1e-6)
+        attainable = (1 - usual[places]) * (purity / _PURE).clamp(0.1, 1) + 1e-6
+        earned = self.seed_rates * ((near - usual)[:, places] / attainable).clamp(0, 1) ** 3
         agreed = (earned.sqrt().sum(0) ** 2 - (1 - ALONE) * earned.sum(0)) / (self.n_seeds - 1 + ALONE)
-        rates = self.presence.weighted_sum(self.presence.values, everywhere)
+        rates = self.presence.weighted_sum(self.presence.values, everywhere[:, places])
         return agreed / rates.topk(min(_BENCHMARK_RANK, 1 + len(rates) // 10), dim=0).values[-1].clamp_min(1e-9)
 
     def _proportions(self, documents: Counts) -> Tensor:

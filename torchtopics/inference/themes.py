@@ -49,11 +49,23 @@ def normalized(holds: csr_matrix) -> csr_matrix:
     return (diags(1 / np.maximum(holds.sum(1).A1, 1e-30)) @ holds).tocsr()
 
 
-def context(examples: csr_matrix, holds: csr_matrix) -> np.ndarray:
-    """(V,) the distribution of words around one theme's seeds. A document with several of them counts for much more."""
+def capped(holds: csr_matrix) -> np.ndarray:
+    """(non-zeros,) the counts, each at most twice its seed's geometric mean, so that no one document speaks for it."""
+    sizes = holds.getnnz(1)
+    seeds = np.arange(len(sizes)).repeat(sizes)
+    return np.minimum(holds.data, 2 * np.exp(np.bincount(seeds, np.log(holds.data))[seeds] / sizes[seeds]))
+
+
+def context(examples: csr_matrix, holds: csr_matrix, frequencies: np.ndarray) -> np.ndarray:
+    """(V,) the words that are commoner around a theme's seeds than elsewhere, summing to 1.
+
+    A document with several seeds counts for much more. Without taking away the usual words, a topic would start with a
+    part of every theme that shares documents with its own, and might keep one.
+    """
     parts = normalized(holds)
     weights = parts.sqrt().sum(0).A1 ** 2 - (1 - ALONE) * parts.sum(0).A1
     words = examples.T @ (weights / examples.sum(1).A1)
+    words = np.maximum(words / words.sum() - frequencies / frequencies.sum(), 0.1 * words / words.sum())
     return words / words.sum()
 
 
