@@ -82,10 +82,9 @@ def rejections(title, model, corpus, part=0.5, **options):
     rng, sources = np.random.default_rng(0), pd.factorize(corpus.ids)[0]
     labellings = (rng.permutation(sources.max() + 1)[sources] < part * sources.max() for _ in range(N_LABELLINGS))
     tables = [model.topic_effects(corpus, labels, **options) for labels in labellings]
+    corrected = np.mean([table["significant"].any() for table in tables])
     single = np.mean([table["p_value"] < 0.05 for table in tables])
-    print(
-        f"{title:58} {single:5.1%} of tests reject; corrected, {np.mean([t['significant'].any() for t in tables]):.1%} of tables"
-    )
+    print(f"{title:58} {single:5.1%} of tests reject; corrected, {corrected:.1%} of tables")
 
 
 def false_positives(posts):

@@ -22,6 +22,7 @@ from torchtopics.ops import Counts
 _LIGHT, _FIRM, _HEAVY = 0.01, 0.1, 10.0  # weights of a topic's extra prior, over the tokens of an average topic
 _GROWTH = 3.0
 _CLEAR, _DOUBTFUL, _STRAYED = 0.1, 0.035, 0.01  # of `SeededTrainer._prominence`
+_EVIDENT = 0.06  # the seeds' part of a topic's tokens, from which it needs no test
 _BENCHMARK_RANK = 30
 _PURE = 0.35  # the proportions' variance over its maximum, below which documents count as mixed
 _N_REVIEWS, _LEAST_GAP = 9, 6  # a gap is in steps
@@ -109,6 +110,10 @@ class SeededTrainer(Trainer):
         if may_trade and topics.n_seeded < topics.n_topics:
             places = self._trade(places, near, everywhere)
         prominence, counts = self._prominence(places, near, everywhere), self._counts()
+        # Leaving a seed out of its documents hides the topic itself, if the seeds are much of it.
+        untouched = (topics.extra_prior == self.first_prior).all(0)
+        evident = untouched & ((counts * (self.first_prior > 0)).sum(0) > _EVIDENT * counts.sum(0))
+        prominence = prominence.masked_fill(evident, torch.inf)
         anchored = (counts * (self.anchors > 0)).sum(0) > counts.sum(0) / 2
         strayed, weight = (prominence < _STRAYED) & ~anchored, topics.extra_prior.sum(0) / self.topic_tokens
         wanted = torch.where(strayed, (_GROWTH * weight).clamp(least, _HEAVY), _FIRM * (prominence < _DOUBTFUL))
