@@ -81,7 +81,8 @@ def rejections(title, model, corpus, part=0.5, **options):
     """Give a part of the sources a label at random, many times."""
     rng, sources = np.random.default_rng(0), pd.factorize(corpus.ids)[0]
     labellings = (rng.permutation(sources.max() + 1)[sources] < part * sources.max() for _ in range(N_LABELLINGS))
-    tables = [model.topic_effects(corpus, labels, **options) for labels in labellings]
+    # Bonferroni's correction finds something in a table just when Holm's does, and is far quicker in statsmodels.
+    tables = [model.topic_effects(corpus, labels, correction="bonferroni", **options) for labels in labellings]
     corrected = np.mean([table["significant"].any() for table in tables])
     single = np.mean([table["p_value"] < 0.05 for table in tables])
     print(f"{title:58} {single:5.1%} of tests reject; corrected, {corrected:.1%} of tables")

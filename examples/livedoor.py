@@ -13,8 +13,8 @@ articles = Corpus.read(sys.argv[1])
 themes = {
     "映画": ["映画", "監督", "主演"],
     "スマートフォン": ["スマートフォン", "ドコモ", "Android"],
-    "五輪": ["五輪", "ロンドン", "メダル"],
-    "クリスマス": ["クリスマス", "サンタ", "イルミネーション"],
+    "スポーツ": ["選手", "試合", "五輪"],
+    "転職": ["転職", "年収", "求人"],
 }
 model = LDA(n_topics=20, seed_words=themes, random_state=0).fit(articles)
 for name, share, words in zip(model.topic_names, model.token_shares_, model.top_words(8), strict=True):

@@ -19,7 +19,8 @@ class NamedLists(argparse.Action):
     """A flag that takes NAME=ITEM,ITEM once or more, and stores a mapping from the names to their lists."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"nargs": "+"})
+        super().__init__(*arguments, **options)
+        self.nargs = "+"
 
     def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
         earlier = getattr(namespace, self.dest)

@@ -91,7 +91,8 @@ def topic_effects(
 
 def _design(table: pd.DataFrame, reference: Mapping[str, Any], clusters: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
     """The design, (n, 1 + terms), with a constant first and numbers standardised, and a row about each term."""
-    columns, terms, lonely = [np.ones(len(table))], [], []
+    columns, lonely = [np.ones(len(table))], []
+    terms: list[tuple[Any, ...]] = []
     for name, values in table.items():
         if values.nunique() < 2:
             raise InputError(f"{name!r} is the same for every document, so it can have no effect. Leave it out.")
