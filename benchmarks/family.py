@@ -1,45 +1,21 @@
-"""Fit each of the four further models beside its peers, on splits that the referee prepared.
+"""Fit each of the four further models beside its peers.
 
-python benchmarks/family.py SPLITS [--models pachinko ...]
+python benchmarks/family.py DATA_FOLDER [--models pachinko ...]
 
-SPLITS has the folders ap, 20newsgroups and stackoverflow, each with train.npz, observed.npz, heldout.npz and, where
-there are labels, train_labels.txt. Perplexity is of `heldout`, from each system's own proportions for `observed`.
+Perplexity is of the test documents' held-out halves, from each system's own proportions for the other halves.
 """
 
 import argparse
-import os
-import statistics
-import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 import scipy.special
+from common import read_split, sample_topics, timed, token_lists
 
 from torchtopics import PLSA, NaiveBayes, Pachinko, UnigramMixture
-
-CORES = os.cpu_count() or 1
-
-
-def read(folder: Path) -> list[Any]:
-    return [scipy.sparse.load_npz(folder / f"{name}.npz") for name in ("train", "observed", "heldout")]
-
-
-def token_lists(counts: Any) -> list[list[str]]:
-    return [np.repeat(row.indices, row.data).astype(str).tolist() for row in counts]
-
-
-def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
-    """The last result, and the median seconds. The first of several runs may compile."""
-    seconds = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - began)
-    return result, statistics.median(seconds)
 
 
 def perplexity(counts: Any, doc_topics: np.ndarray, topics: np.ndarray) -> float:
@@ -55,23 +31,14 @@ def show(title: str, ours: tuple[float, float], peer_name: str, peer: tuple[floa
     print(f"  {peer[0] / ours[0]:.1f} times as fast, at {ours[1] / peer[1]:.3f} of the perplexity", flush=True)
 
 
-def pachinko(splits: Path) -> None:
+def pachinko(data: Path) -> None:
     """The peer takes 500 sweeps, and averages five samples of its topics."""
     import tomotopy
 
-    train, observed, held_out = read(splits / "ap")
+    train, observed, held_out, _ = read_split(data, "ap")
     model, seconds = timed(lambda: Pachinko(50, n_super_topics=5, random_state=0, device="cpu").fit(train), 3)
-    peer, topics = tomotopy.PAModel(k1=5, k2=50, eta=0.05, seed=1), np.zeros((50, train.shape[1]))
-    for tokens in token_lists(train):
-        peer.add_doc(tokens)
-
-    def sample() -> None:
-        peer.train(375, workers=CORES)
-        for _ in range(5):
-            peer.train(25, workers=CORES)
-            topics[:, np.array(list(peer.used_vocabs), int)] += [peer.get_topic_word_dist(k) for k in range(50)]
-
-    peer_seconds = timed(sample)[1]
+    peer = tomotopy.PAModel(k1=5, k2=50, eta=0.05, seed=1)
+    topics, peer_seconds = sample_topics(peer, train, 50)
     # One inference is one sample, so the mean of several is fairer to it.
     documents = [peer.make_doc(tokens or ["0"]) for tokens in token_lists(observed)]
     inferred = np.mean([[found[1] for found in peer.infer(documents, 100 + 5 * i)[0]] for i in range(10)], 0)
@@ -79,12 +46,12 @@ def pachinko(splits: Path) -> None:
     show("Pachinko, AP, 5 x 50", ours, "tomotopy", (peer_seconds, perplexity(held_out, inferred, topics)))
 
 
-def unigram_mixture(splits: Path) -> None:
+def unigram_mixture(data: Path) -> None:
     """The peer is GSDMM, a Gibbs sampler on one thread, with its default 30 sweeps and our word prior's mean."""
     import topica
 
     for name in ("stackoverflow", "20newsgroups"):
-        train, observed, held_out = read(splits / name)
+        train, observed, held_out, _ = read_split(data, name)
         model, seconds = timed(lambda train=train: UnigramMixture(20, random_state=0, device="cpu").fit(train), 3)
         peer = topica.GSDMM(20, beta=float(model.topic_word_prior_.mean()))
         corpus = topica.Corpus.from_documents(token_lists(train))
@@ -96,11 +63,11 @@ def unigram_mixture(splits: Path) -> None:
         show(f"UnigramMixture, {name}, K = 20", ours, "topica", (peer_seconds, perplexity(held_out, posterior, topics)))
 
 
-def plsa(splits: Path) -> None:
+def plsa(data: Path) -> None:
     """NMF under the KL loss is PLSA. Both maximise the training likelihood, so that is what they are scored by."""
     from sklearn.decomposition import NMF
 
-    train = read(splits / "ap")[0]
+    train = read_split(data, "ap").train
     model, seconds = timed(lambda: PLSA(50, random_state=0, device="cpu").fit(train), 3)
     peer = NMF(50, beta_loss="kullback-leibler", solver="mu", init="nndsvda", random_state=0)
     scores, peer_seconds = timed(lambda: peer.fit_transform(train.astype(np.float32)))
@@ -109,11 +76,10 @@ def plsa(splits: Path) -> None:
     show("PLSA, AP, K = 50, training perplexity", ours, "sklearn NMF", theirs)
 
 
-def naive_bayes(splits: Path) -> None:
+def naive_bayes(data: Path) -> None:
     from sklearn.naive_bayes import MultinomialNB
 
-    train, observed, held_out = read(splits / "20newsgroups")
-    labels = np.array((splits / "20newsgroups/train_labels.txt").read_text().split())
+    train, observed, held_out, labels = read_split(data, "20newsgroups")
     model, seconds = timed(lambda: NaiveBayes(topic_word_prior=0.1, device="cpu").fit(train, labels), 5)
     peer, peer_seconds = timed(lambda: MultinomialNB(alpha=0.1).fit(train, labels), 5)
     ours = seconds, perplexity(held_out, model.predict_proba(observed), model.components_)
@@ -127,12 +93,12 @@ def naive_bayes(splits: Path) -> None:
 def main() -> None:
     races = {"pachinko": pachinko, "unigram-mixture": unigram_mixture, "plsa": plsa, "naive-bayes": naive_bayes}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("splits", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--models", nargs="+", choices=races, default=list(races))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in arguments.models:
-        races[name](arguments.splits)
+        races[name](arguments.data)
 
 
 if __name__ == "__main__":

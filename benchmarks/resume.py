@@ -1,8 +1,8 @@
 """Compare a plain run with one that is killed and resumed, shared between two ranks, sorted, or fitted in halves.
 
-python benchmarks/resume.py SPLIT [--topics 50] [--kills 20] [--seeds 3]
+python benchmarks/resume.py DATA_FOLDER [--topics 50] [--kills 20] [--seeds 3]
 
-SPLIT holds train.npz, train_labels.txt, and the test documents as observed.npz plus heldout.npz.
+The corpus is 20 Newsgroups.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+from common import Split, read_split
 from tqdm import tqdm
 
 from torchtopics import LDA, Corpus, DataWarning, cli, load
@@ -74,10 +75,8 @@ def on_two_ranks(flags: list[str], folder: Path) -> LDA:
     return load(folder)
 
 
-def compare(split: Path, flags: list[str], scratch: Path, n_topics: int, n_seeds: int) -> None:
-    counts = scipy.sparse.load_npz(split / "train.npz").tocsr().astype(np.float32)
-    test = scipy.sparse.load_npz(split / "observed.npz") + scipy.sparse.load_npz(split / "heldout.npz")
-    labels = (split / "train_labels.txt").read_text().splitlines()
+def compare(split: Split, flags: list[str], scratch: Path, n_topics: int, n_seeds: int) -> None:
+    counts, test, labels = split.train.astype(np.float32), split.observed + split.held_out, split.labels
     Corpus(counts[np.argsort(labels, kind="stable")]).save(scratch / "sorted")
     scores: dict[str, list[float]] = {}
     for seed in range(n_seeds):
@@ -101,18 +100,20 @@ def compare(split: Path, flags: list[str], scratch: Path, n_topics: int, n_seeds
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("split", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--topics", type=int, default=50)
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     warnings.simplefilter("ignore", DataWarning)
-    flags = [str(args.split / "train.npz"), "--topics", str(args.topics), "--device", "cpu"]
+    split = read_split(args.data, "20newsgroups")
     with tempfile.TemporaryDirectory() as scratch:
+        scipy.sparse.save_npz(f"{scratch}/train.npz", split.train, compressed=False)
+        flags = [f"{scratch}/train.npz", "--topics", str(args.topics), "--device", "cpu"]
         if args.kills:
             kill_and_resume(flags, Path(scratch), args.kills)
         if args.seeds:
-            compare(args.split, flags, Path(scratch), args.topics, args.seeds)
+            compare(split, flags, Path(scratch), args.topics, args.seeds)
 
 
 if __name__ == "__main__":
