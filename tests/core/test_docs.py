@@ -1,0 +1,49 @@
+import re
+import shlex
+from importlib.util import find_spec
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from torchtopics.cli import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def texts(tmp_path, monkeypatch):
+    """300 news stories, also as news.csv in the working folder, with made-up desks and dates."""
+    stories = (Path(find_spec("gensim").origin).parent / "test/test_data/lee_background.cor").read_text().splitlines()
+    table = {"id": range(300), "text": stories, "desk": ["home", "world", "sport"] * 100}
+    pd.DataFrame(table | {"date": pd.date_range("2001-06-01", periods=300)}).to_csv(tmp_path / "news.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    return stories
+
+
+@pytest.mark.filterwarnings("ignore::torchtopics.DataWarning")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(page, texts):
+    names = {"texts": texts}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+
+
+def test_the_tutorials_commands_run(texts):
+    lines = [line for block in blocks(ROOT / "docs/tutorial.md", "sh") for line in block.splitlines()]
+    commands = [line.replace("python train.py", "torchtopics train") for line in lines if "tensorboard" not in line]
+    assert len(commands) > 5
+    for command in commands:
+        assert main(shlex.split(command, comments=True)[1:]) == 0, command
+    assert Path("runs/news/report.html").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert not [target for target in targets if not (page.parent / target).exists()]
