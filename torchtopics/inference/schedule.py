@@ -19,36 +19,43 @@ class Schedule:
     encoder_documents: int
     exploring_step: float
     settling_step: float
+    averaging_from: float  # this and `priors_from` are fractions of the run
+    n_averaged: int
+    word_prior_power: float  # of a word's frequency
+    start_document: float  # the part of a topic's start that is one document
     priors_from: float = 0.75
-    averaging_from: float = 0.7
     n_encoder_steps: int = 20
     n_revivals: int = 7
     n_prior_steps: int = 16
-    n_averaged: int = 24
     learning_rate: float = 0.3
-    word_prior_power: float = 0.35
-    start_document: float = 0.5
 
     @classmethod
     def plan(cls, n_documents: int, n_words: int, n_tokens: float, n_topics: int, effort: float) -> "Schedule":
         mean_length = max(n_tokens / n_documents, 1)
+        # A short document says little about each of its words, so titles and tweets get more steps, larger
+        # minibatches, a longer average and a smoother start.
+        brevity = min(2, max(1, 30 / mean_length))
         # A small corpus is cut in few parts, lest one part say nothing about a topic. In a large one the minibatch
         # grows as the root of the corpus, so the number of passes falls, in the end to below one.
-        few = min(16, n_documents // 32, max(4, n_tokens // 8_000))
+        few = min(16 // brevity, n_documents // 32, max(4, n_tokens // 8_000))
         batch_tokens = min(125 * math.sqrt(n_tokens), MAX_BATCH_TOKENS)
         n_batches = int(min(n_documents, max(1, few, n_tokens / batch_tokens, n_documents / MAX_BATCH_DOCUMENTS)))
         # A step must not forget a topic just because the minibatch is too small to hold it.
         step = 0.75 * min(1, max(0.3, math.sqrt(n_documents / n_batches / n_topics)))
         return cls(
-            n_steps=max(8, round(240 * effort)),
+            n_steps=max(8, round(effort * min(240 * brevity, max(240, 60 * n_batches)))),
             n_batches=n_batches,
             shrink=3 + 65 / mean_length,
-            prior_total=min(max(4, n_topics / 60), mean_length / 10),
+            prior_total=min(max(4, n_topics / 60), mean_length / 14),
             # Where few tokens fall to each cell of the table, a heavy prior drowns the small topics.
             word_prior_mean=min(0.07, 0.07 * math.sqrt(n_tokens / (n_words * n_topics))),
             encoder_documents=max(32, min(128, 6400 // n_topics)),
             exploring_step=step,
             settling_step=step * min(0.7, max(0.4, 4 / n_batches)),
+            averaging_from=1 - 0.3 * math.sqrt(brevity),
+            n_averaged=round(24 * brevity),
+            word_prior_power=0.35 / math.sqrt(brevity),
+            start_document=0.5 / brevity**2,
         )
 
     def step_size(self, step: int) -> float:

@@ -21,13 +21,13 @@ from torchtopics.ops.simd import (
     sqrt,
     store,
     to_float,
-    total,
     totals,
 )
 from torchtopics.ops.threads import claim, kernel
 
 DOCUMENTS_PER_CLAIM = 8
 WORDS_PER_CLAIM = 128
+_CACHED_FLOATS = 8192  # what a first-level cache holds
 _LEAST_RATE = TINY**1.5
 
 
@@ -114,7 +114,7 @@ def _shrunk(topic_counts: Any, shrink: float) -> Any:
 
 
 @inlined
-def _mix(x: Any) -> Any:
+def mix(x: Any) -> Any:
     x = (x ^ (x >> 16)) * 0x21F0AAAD
     x = (x ^ (x >> 15)) * 0x735A2D97
     return x ^ (x >> 15)
@@ -122,11 +122,28 @@ def _mix(x: Any) -> Any:
 
 @inlined
 def _gamma(shape: Any, key: Any) -> Any:
-    first, second = (to_float(key >> 9) + 0.5) * 2.0**-23, (to_float(_mix(key + 1) >> 9) + 0.5) * 2.0**-23
+    first, second = (to_float(key >> 9) + 0.5) * 2.0**-23, (to_float(mix(key + 1) >> 9) + 0.5) * 2.0**-23
     normal = 4.91 * (exp(0.14 * log(first)) - exp(0.14 * log(1 - first)))
     centre = shape + 2 / 3
     root = maximum(1 + normal / sqrt(9 * centre), 0.05)
     return centre * root * root * root * exp(maximum(log(second) / shape, -20))
+
+
+@inlined
+def _correct(theta: Any, gradient: Any, scales: Any, priors: Any, correction: Any, width: int, out: Any) -> None:
+    """The next sweep's theta, in place, by the p, a and c at `correction`. `out` is for working."""
+    length = corrected = splat(0)
+    for k in range(0, width, LANES):
+        plain = load(theta, k) * load(gradient, k)
+        n = plain * exp((correction[0] - 1) * log(load(gradient, k) * load(scales, k) + TINY))
+        store(out, k, n)
+        length, corrected = length + plain, corrected + n
+    sums = totals((length, corrected))
+    rescale = splat(lane(sums, 0)) / (splat(lane(sums, 1)) + TINY)
+    for k in range(0, width, LANES):
+        n = _shrunk(load(out, k) * rescale, correction[2])
+        store(theta, k, (correction[1] * load(priors, k) + n) * load(scales, k))
+        store(gradient, k, splat(0))
 
 
 @kernel
@@ -144,42 +161,41 @@ def encode(
     topic_counts: Any,
     draws: Any,
 ) -> None:
-    """All of a document's sweeps, while its words' rows are in the cache; then its draw, if `draws` has rows."""
-    width = table.shape[1]
-    theta, gradient, scales, priors = scratch(width), scratch(width), address(scale), address(prior)
+    """All of a document's sweeps, while its words' rows are in the cache; then its draw, if `draws` has rows.
+
+    One short document is a chain of steps that wait for each other, so several go through each stage together.
+    """
+    width, scales, priors = table.shape[1], address(scale), address(prior)
+    most = max(1, min(DOCUMENTS_PER_CLAIM, _CACHED_FLOATS // (4 * width)))
+    theta, gradient = scratch(most * width), scratch(most * width)
     first, last = claim(queue, DOCUMENTS_PER_CLAIM, len(topic_counts))
     while first < last:
-        for d in range(first, last):
-            out = offset(address(topic_counts), d * width)
+        size, out = 1, offset(address(topic_counts), first * width)
+        while size < min(most, last - first) and (offsets[first + size + 1] - offsets[first]) * width <= _CACHED_FLOATS:
+            size += 1
+        for i in range(size):
             for k in range(0, width, LANES):
-                store(theta, k, load(priors, k) * load(scales, k))
-                store(gradient, k, splat(0))
-            for s in range(len(corrections) + 1):
-                start, end = offsets[d], offsets[d + 1]
-                _gradient(address(columns), address(values), start, end, theta, address(table), width, gradient)
-                if s == len(corrections):
-                    break
-                power, trust, self_vote = corrections[s, 0], corrections[s, 1], corrections[s, 2]
-                length = corrected = splat(0)
-                for k in range(0, width, LANES):
-                    plain = load(theta, k) * load(gradient, k)
-                    n = plain * exp((power - 1) * log(load(gradient, k) * load(scales, k) + TINY))
-                    store(out, k, n)
-                    length, corrected = length + plain, corrected + n
-                rescale = total(length) / (total(corrected) + TINY)
-                for k in range(0, width, LANES):
-                    n = _shrunk(load(out, k) * rescale, self_vote)
-                    store(theta, k, (trust * load(priors, k) + n) * load(scales, k))
-                    store(gradient, k, splat(0))
+                store(theta, i * width + k, load(priors, k) * load(scales, k))
+                store(gradient, i * width + k, splat(0))
+        for s in range(len(corrections) + 1):
+            for i in range(size):
+                start, end = offsets[first + i], offsets[first + i + 1]
+                left, into = offset(theta, i * width), offset(gradient, i * width)
+                _gradient(address(columns), address(values), start, end, left, address(table), width, into)
+            for i in range(size if s < len(corrections) else 0):
+                left, into = offset(theta, i * width), offset(gradient, i * width)
+                _correct(left, into, scales, priors, offset(address(corrections), 3 * s), width, offset(out, i * width))
+        for k in range(0, size * width, LANES):
+            store(out, k, load(theta, k) * load(gradient, k))
+        for d in range(first, first + size if len(draws) else 0):
+            row = mix(counting_from(0) * 0 + (d + seed))
             for k in range(0, width, LANES):
-                store(out, k, load(theta, k) * load(gradient, k))
-            if len(draws):
-                row = _mix(counting_from(0) * 0 + (d + seed))
-                for k in range(0, width, LANES):
-                    shape = load(priors, k) + _shrunk(load(out, k), shrink)
-                    draw = _gamma(shape, _mix(row ^ (counting_from(k) * 0x9E3779B9)))
-                    store(address(draws), d * width + k, draw * load(scales, k))
-        first, last = claim(queue, DOCUMENTS_PER_CLAIM, len(topic_counts))
+                shape = load(priors, k) + _shrunk(load(address(topic_counts), d * width + k), shrink)
+                draw = _gamma(shape, mix(row ^ (counting_from(k) * 0x9E3779B9)))
+                store(address(draws), d * width + k, draw * load(scales, k))
+        first += size
+        if first == last:
+            first, last = claim(queue, DOCUMENTS_PER_CLAIM, len(topic_counts))
 
 
 @kernel

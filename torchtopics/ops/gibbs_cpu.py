@@ -9,11 +9,10 @@ from numba import types
 from torch import Tensor
 
 from torchtopics.ops.counts import Counts
-from torchtopics.ops.cpu_kernels import _mix
+from torchtopics.ops.cpu_kernels import mix
 from torchtopics.ops.gibbs import LEAST_LOG, LEAST_WEIGHT, Chains
 from torchtopics.ops.simd import (
     LANES,
-    _shuffle,
     address,
     counting_from,
     exp,
@@ -28,6 +27,7 @@ from torchtopics.ops.simd import (
     offset,
     prefetch,
     scratch,
+    shuffle,
     splat,
     sqrt,
     store,
@@ -46,7 +46,7 @@ def _running_sum(_: Any, vector: Any) -> Any:
         x = args[0]
         for shift in (1, 2, 4, 8):
             # Shifting zeros in compiles to an instruction that waits for its last result on AMD, so rotate and mask.
-            rotated = _shuffle(builder, x, x, [(i - shift) % LANES for i in range(LANES)])
+            rotated = shuffle(builder, x, x, [(i - shift) % LANES for i in range(LANES)])
             kept = builder.fmul(rotated, x.type([float(i >= shift) for i in range(LANES)]), flags=("contract",))
             x = builder.fadd(x, kept, flags=("contract",))
         return x
@@ -76,7 +76,7 @@ def _uniform(state: Any) -> Any:
 def _uniforms(state: Any) -> Any:
     """The next state, and its hash as sixteen numbers strictly between 0 and 1."""
     state = _uniform(state)[0]
-    keys = _mix(_mix(counting_from(state >> np.uint64(32))) ^ state)
+    keys = mix(mix(counting_from(state >> np.uint64(32))) ^ state)
     return state, (to_float(keys >> 9) + 0.5) * 2.0**-23
 
 

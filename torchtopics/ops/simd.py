@@ -40,7 +40,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, _FLOATS if kind == floats else _INTS)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, _INTS(list(order)))
 
 
@@ -49,7 +49,7 @@ def _broadcast(context: Any, builder: Any, value: Any, kind: Any, target: Lanes)
         return value
     empty = context.get_value_type(target)(ir.Undefined)
     first = builder.insert_element(empty, context.cast(builder, value, kind, target.scalar), _INT(0))
-    return _shuffle(builder, first, empty, [0] * LANES)
+    return shuffle(builder, first, empty, [0] * LANES)
 
 
 def _lanewise(emit: Callable[..., Any], source: Lanes, result: Any, *kinds: Any) -> Any:
@@ -96,7 +96,7 @@ def _fold(builder: Any, vectors: list[Any]) -> Any:
         pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
         keep = [i + LANES if i & width else i for i in range(LANES)]
         swap = [(i ^ width) + LANES if i & width else i ^ width for i in range(LANES)]
-        vectors = [builder.fadd(_shuffle(builder, x, y, keep), _shuffle(builder, x, y, swap)) for x, y in pairs]
+        vectors = [builder.fadd(shuffle(builder, x, y, keep), shuffle(builder, x, y, swap)) for x, y in pairs]
         width *= 2
     return vectors[0]
 
