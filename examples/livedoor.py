@@ -1,4 +1,4 @@
-"""Topics of Japanese news by month. It needs `pip install "torchtopics[ja]"`, and a Japanese font for the plot.
+"""Topics of Japanese news by month. It needs the extra `ja`, and a Japanese font for the plot.
 
     python examples/livedoor.py DATA/livedoor/livedoor.jsonl.gz PLOT.png
 

@@ -120,7 +120,7 @@ def test_japanese_base_forms_at_any_length():
 def test_japanese_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "sudachipy", None)
     japanese._dictionary.cache_clear()
-    with pytest.raises(InputError, match=r"torchtopics\[ja\]"):
+    with pytest.raises(InputError, match=r"extra `ja`.*pip install"):
         as_corpus(["猫が走った。"])
 
 

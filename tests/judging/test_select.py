@@ -69,7 +69,7 @@ def test_the_command_writes_a_table_and_a_plot_once(stories, tmp_path, capsys):
     assert main(command) == 0
     printed = capsys.readouterr()
     assert "Recommended: 3 topics" in printed.out
-    assert "2/2" in printed.err
+    assert "100%" in printed.err  # the finished bar; those before it depend on the clock
     assert pd.read_csv(tmp_path / "selection.csv")["n_topics"].tolist() == [3, 6]
     assert (tmp_path / "selection.png").read_bytes().startswith(b"\x89PNG")
     assert main(command) == 1

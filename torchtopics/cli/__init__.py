@@ -18,7 +18,9 @@ COMMANDS = sorted((module.name for module in iter_modules(commands.__path__)), k
 
 
 def _show_warning(message: Any, category: type[Warning], *_: Any) -> None:
-    print(f"{'Note' if category is DataWarning else category.__name__}: {message}", file=sys.stderr)
+    from tqdm import tqdm  # which writes above a progress bar
+
+    tqdm.write(f"{'Note' if category is DataWarning else category.__name__}: {message}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

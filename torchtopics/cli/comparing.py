@@ -74,10 +74,10 @@ def print_table(table: "pd.DataFrame", formats: dict[str, str]) -> None:
     """The table's first rows, with some columns in `formats`, and users' text made safe for a terminal."""
     shown = table.head(_PRINTED_ROWS)
     columns = {
-        _printable(name): [
+        options.printable(name): [
             "-"
             if missing
-            else _printable(formats.get(name, "{:%Y-%m-%d}" if values.dtype.kind == "M" else "{}").format(value))
+            else options.printable(formats.get(name, "{:%Y-%m-%d}" if values.dtype.kind == "M" else "{}").format(value))
             for value, missing in zip(values, values.isna(), strict=True)
         ]
         for name, values in shown.items()
@@ -88,10 +88,6 @@ def print_table(table: "pd.DataFrame", formats: dict[str, str]) -> None:
         print(pd.DataFrame(columns).to_string(index=False))
     if len(table) > len(shown):
         print(f"These are {len(shown)} of {len(table):,} rows. --out FILE writes them all.")
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
 
 
 def write_outputs(

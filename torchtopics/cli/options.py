@@ -104,6 +104,11 @@ def given(arguments: argparse.Namespace, *kinds: type) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def printable(text: str) -> str:
+    """A user's text, with any control characters escaped for the terminal."""
+    return text if text.isprintable() else repr(text)
+
+
 def say(*lines: object) -> None:
     """Tell the user something that is not the command's result."""
     for line in lines:

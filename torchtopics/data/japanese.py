@@ -33,7 +33,7 @@ def _dictionary() -> tuple[Any, ...]:
 
         dictionary = Dictionary(dict="core")
     except ImportError as error:
-        raise InputError('Japanese text needs a dictionary. Install it with: pip install "torchtopics[ja]"') from error
+        raise InputError("Japanese text needs the extra `ja`. Run: pip install sudachipy sudachidict-core") from error
     tests = (_is_content, lambda part: part[1] == "数詞", lambda part: part[2] == "助数詞可能")
     return dictionary, *map(dictionary.pos_matcher, tests)
 

@@ -14,7 +14,7 @@ from torchtopics.errors import InputError
 from .columns import common_schema, conform, to_table, unique_names
 from .files import staged
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠")
 
 
 def write_table(path: str | PathLike[str], frames: Iterable[pd.DataFrame] | pd.DataFrame) -> None:
@@ -80,7 +80,7 @@ def _write_csv(path: Path, frames: Iterable[pd.DataFrame]) -> None:
 def _escape(value: Any) -> Any:
     if isinstance(value, np.ndarray):  # printing an array would cut a long one short
         return value.tolist()
-    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) else value
 
 
 def _write_parquet(path: Path, frames: Iterable[pd.DataFrame]) -> None:

@@ -22,6 +22,8 @@ class LDA(Steering, Sampling, TopicEstimator):
         effort: Scales the number of training steps.
         random_state: A seed. One seed gives one result.
         device: "auto", "cpu", "cuda" or any other torch device.
+        seed_words: A mapping from topics' names to a few words for each, which steer the first topics.
+        seed_strength: Scales how hard the seeds pull.
         log_dir: A folder for TensorBoard's events.
         validation_docs: How many documents to hold out. Left out, 5% and at most 256 with a `log_dir`, else none.
         language, stop_words, keep_words, min_df, max_df, max_words, tokenizer: See `torchtopics.data.TextOptions`.

@@ -128,7 +128,7 @@ class Posterior:
         try:
             import arviz
         except ImportError as error:
-            raise InputError('The export needs ArviZ. Run: pip install "torchtopics[arviz]"') from error
+            raise InputError("The export needs ArviZ. Run: pip install arviz") from error
         rows, known = self._rows(rows), {word: column for column, word in enumerate(self.vocabulary)}
         if words is not None and (isinstance(words, str) or not len(words) or set(words) - known.keys()):
             raise InputError(f"words must be a list of words from the model's vocabulary, not {words!r}.")

@@ -159,7 +159,7 @@ class Reading(BaseTopicEstimator):
         try:
             import pyLDAvis
         except ImportError as error:
-            raise ImportError('to_pyldavis needs pyLDAvis. Run: pip install "torchtopics[pyldavis]"') from error
+            raise ImportError("to_pyldavis needs pyLDAvis. Run: pip install pyLDAvis") from error
         corpus = self._corpus(data)
         lengths = self._lengths(corpus)
         if len(self.components_) < 2 or not lengths.any():

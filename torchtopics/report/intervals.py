@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from torchtopics.data.writing import _FORMULA_STARTS
+from torchtopics.data.writing import FORMULA_STARTS
 from torchtopics.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _read(path: Path) -> pd.DataFrame:
             table[name] = pd.to_numeric(table[name])
         else:
             escaped = table[name].str.startswith("'") & table[name].str[1:].str.lstrip(" ").str.startswith(
-                _FORMULA_STARTS
+                FORMULA_STARTS
             )
             table[name] = table[name].mask(escaped, table[name].str[1:])
     return table

@@ -26,10 +26,10 @@ def _bars(axes: Axes, labels: Sequence[str], shares: Sequence[float] | np.ndarra
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
-    axes.xaxis.set_major_formatter(_percent())
+    axes.xaxis.set_major_formatter(percent())
 
 
-def _percent() -> FuncFormatter:
+def percent() -> FuncFormatter:
     return FuncFormatter(lambda value, _: f"{100 * value:.6g}%")
 
 
@@ -51,7 +51,7 @@ def plot_shares(names: Sequence[str], shares: np.ndarray, unit: str = "tokens") 
         figure, (axes,) = new_figure()
         axes.stairs(shares, np.arange(len(shares) + 1) - 0.5, fill=True, color=ACCENT)
         axes.set(xlabel="Topic", ylabel=label, xlim=(-1, len(shares)))
-        axes.yaxis.set_major_formatter(_percent())
+        axes.yaxis.set_major_formatter(percent())
         return figure
     figure, (axes,) = new_figure(panel_size=(7.0, 0.9 + 0.22 * len(names)))
     order = np.argsort(-shares, kind="stable")

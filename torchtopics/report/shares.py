@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter
 
 from torchtopics.errors import InputError
 from torchtopics.report.figures import ACCENT, MUTED, SECOND, new_figure, plain
-from torchtopics.report.plots import _percent as percent
+from torchtopics.report.plots import percent
 
 MAX_GROUPS = 60
 _MAX_PANELS = 100

@@ -35,20 +35,16 @@ def print_topics(model: Any, n_words: int = 10, by: str = "probability", weight:
 
     rows = zip(model.token_shares_, model.top_words(n_words, by, weight), strict=True)
     pairs = zip(model.topic_names, BaseTopicEstimator._default_names(model), strict=True)
-    names = ["" if name == default else _printable(name) for name, default in pairs]
+    names = ["" if name == default else options.printable(name) for name, default in pairs]
     width = max(map(_width, ["name", *names])) + 2
     heading, *names = (name + " " * (width - _width(name)) if any(names) else "" for name in ["name", *names])
     print(f"topic  tokens  {heading}words")
     for topic, (share, words) in enumerate(rows):
-        print(f"{topic:5}  {share:6.1%}  {names[topic]}{', '.join(map(_printable, words))}")
+        print(f"{topic:5}  {share:6.1%}  {names[topic]}{', '.join(map(options.printable, words))}")
     if hasattr(model, "super_topics"):
         print("\nsuper-topic  share  topics")
         for (number, share), held in model.super_topics().groupby(["super_topic", "share"])["topic"]:
             print(f"{number:11}  {share:5.0%}  {', '.join(map(str, held))}")
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
 
 
 def _width(text: str) -> int:
