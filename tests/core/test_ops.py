@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from torchtopics.ops import Counts, cpu, kernel_threads, log_mixture, reference, simd, sweep
 from torchtopics.ops.collapsed import refine
 
-SHAPES = [(1, 1, 1), (7, 13, 3), (40, 300, 16), (33, 129, 17), (9, 50, 130)]  # documents, words, topics
+SHAPES = [(1, 1, 1), (7, 13, 3), (40, 300, 16), (33, 129, 17), (12, 70, 50), (9, 50, 130)]  # documents, words, topics
 CORRECTIONS = torch.tensor([[1.8, 0.6, 3.0], [1.0, 1.0, 0.5], [0.9, 1.1, 4.0]])
 
 

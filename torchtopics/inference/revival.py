@@ -9,7 +9,7 @@ from torchtopics.ops import Counts
 from torchtopics.ops.reference import TINY, gamma
 
 DEAD = 0.1  # of an even share of the tokens
-_COMPARED_WORDS = 2048
+_COMPARED_WORDS = 1024
 _TOO_CLOSE = 0.45  # of the median distance from a topic to its nearest
 
 
@@ -64,13 +64,15 @@ def revive(module: TopicModel, sample: Counts, seed: int) -> None:
     # A topic that holds two themes is spread over twice the words. The greatest of weight / Exponential is a draw by
     # weight, which picks the parents, and for each of them a document that leans on it.
     spread = torch.special.entr(common / common.sum(0)).sum(0)
-    waits = gamma(tokens.new_ones(len(sample) + 1, n_topics), seed)
-    keys = (shares.log() + 6 * spread - waits[-1].log()).index_fill(0, spare, -torch.inf)
+    keys = (shares.log() + 6 * spread - gamma(tokens.new_ones(1, n_topics), seed)[0].log()).index_fill(
+        0, spare, -torch.inf
+    )
     parents = keys[n_seeded:].topk(len(spare)).indices + n_seeded
-    examples = (tokens * proportions / waits[:-1])[:, parents].argmax(0)
+    leanings = (tokens * proportions).index_select(1, parents)
+    examples = (leanings / gamma(torch.ones_like(leanings), seed ^ 1)).argmax(0)
     picked = (torch.arange(len(sample), device=examples.device)[:, None] == examples) / (sample.lengths[:, None] + TINY)
     words = sample.transposed
-    inherited = (topics.table[:, parents] - topics.prior[:, None]).clamp_min(0)
+    inherited = (topics.table.index_select(1, parents) - topics.prior[:, None]).clamp_min(0)
     fresh = topics.prior[:, None] + 0.4 * inherited + 0.1 * inherited.sum(0) * words.weighted_sum(words.values, picked)
-    columns = torch.where(chosen, fresh, topics.table[:, spare])
+    columns = torch.where(chosen, fresh, topics.table.index_select(1, spare))
     topics.table[:, spare], topics.totals[spare] = columns, columns.sum(0)

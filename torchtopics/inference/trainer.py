@@ -52,7 +52,7 @@ class Trainer:
         self.batches = Minibatches(documents, schedule, self.seed, device, ranks.rank, ranks.size, n_topics)
         # The encoder has a handful of weights, so one small sample serves them, and its ELBOs are comparable.
         self.encoder_batch = Counts.of(documents.sample(schedule.encoder_documents, self.seed + 1)).to(device)
-        self.revival_batch = Counts.of(documents.sample(max(384, 2 * n_topics), self.seed + 2)).to(device)
+        self.revival_batch = Counts.of(documents.sample(max(384, n_topics), self.seed + 2)).to(device)
         self._step_seeds = np.random.default_rng(self.seed).integers(2**31, size=schedule.n_steps).tolist()
 
     def resume(self, schedule: Schedule, step: int, history: list[Figures]) -> None:

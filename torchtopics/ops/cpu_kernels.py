@@ -68,11 +68,30 @@ def _add(out: Any, rows: Any, values: Any, factors: Any, width: int) -> None:
 
 
 @inlined
+def _accumulate(columns: Any, values: Any, first: int, last: int, left: Any, table: Any, width: int, out: Any) -> None:
+    """Each four non-zeros are added while the next four wait for their sums and their division."""
+    rows, xs = _four(columns, values, first, last, table, width)
+    inverses = 1 / maximum(_dots(left, rows, width), _LEAST_RATE)
+    for i in range(first + 4, last, 4):
+        next_rows, next_xs = _four(columns, values, i, last, table, width)
+        next_inverses = 1 / maximum(_dots(left, next_rows, width), _LEAST_RATE)
+        _add(out, rows, xs, inverses, width)
+        rows, xs, inverses = next_rows, next_xs, next_inverses
+    _add(out, rows, xs, inverses, width)
+
+
+@inlined
 def _gradient(columns: Any, values: Any, first: int, last: int, left: Any, table: Any, width: int, out: Any) -> None:
     """out += sum_v x_v table_v / (left . table_v), over one row's non-zeros."""
-    for i in range(first, last, 4):
-        rows, xs = _four(columns, values, i, last, table, width)
-        _add(out, rows, xs, 1 / maximum(_dots(left, rows, width), _LEAST_RATE), width)
+    if first == last:
+        return
+    # A constant width unrolls the loops over the topics, which pays where they are short.
+    if width == 32:
+        _accumulate(columns, values, first, last, left, table, 32, out)
+    elif width == 64:
+        _accumulate(columns, values, first, last, left, table, 64, out)
+    else:
+        _accumulate(columns, values, first, last, left, table, width, out)
 
 
 @kernel

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,6 +66,8 @@ class TensorBoardLog:
         metadata = [[f"topic {topic}", *map(_one_line, row)] for topic, row in rows]
         # Distances between square roots are Hellinger distances, which suit proportions.
         points = np.sqrt(embeddings / embeddings.sum(1, keepdims=True)).astype(np.float64).round(3)
+        # An earlier fit's points are replaced in any case, but the writer would print a warning.
+        shutil.rmtree(Path(self.writer.log_dir, f"{trainer.step:05}", "documents"), ignore_errors=True)
         self.writer.add_embedding(points, metadata, tag="documents", metadata_header=header, global_step=trainer.step)
 
     def close(self) -> None:
