@@ -43,10 +43,10 @@ class TensorBoardLog:
             self.writer.add_scalar("speed/gpu_memory_gb", torch.cuda.max_memory_allocated(module.device) / 1e9, step)
         shares = module.topics.shares()
         self.writer.add_scalar("topics/largest_share", shares.max(), step)
-        self.writer.add_histogram("topics/shares", shares, step, bins="sqrt")
+        self._add_histogram("topics/shares", shares, step)
         for name in module.per_topic:
             self.writer.add_scalar(f"priors/{name}_mean", module.get_buffer(name).mean(), step)
-            self.writer.add_histogram(f"priors/{name}", module.get_buffer(name).cpu().double(), step, bins="sqrt")
+            self._add_histogram(f"priors/{name}", module.get_buffer(name), step)
         if len(trainer.history) % _WORDS_EVERY == 0 and step < trainer.schedule.n_steps:
             self._add_words(module, step, numbered=False)
 
@@ -55,15 +55,21 @@ class TensorBoardLog:
     ) -> None:
         """Log the numbered topics, the `settings` with the final scores, and documents with a row of `labels` each."""
         self._add_words(trainer.module, trainer.step, numbered=True)
+        # The table opens with its first five columns, so those that most often tell runs apart go first.
+        first = {name: settings[name] for name in ("n_topics", "random_state", "effort") if name in settings}
+        named = {"model": type(trainer.module).__name__.removesuffix("Model"), **first, "vocabulary": len(self.words)}
         plain = {
-            name: value if isinstance(value, int | float) else _one_line(value) for name, value in settings.items()
+            name: value if isinstance(value, int | float) else _one_line(value)
+            for name, value in {**named, **settings}.items()
         }
         last = trainer.history[-1]
         scores = {f"final/{name.replace('/', '_')}": last[name] for name in last if name.startswith(("elbo", "perp"))}
         self.writer.add_hparams(plain, scores, run_name=".", global_step=trainer.step)
-        header = ["topic", *map(_one_line, labels.columns)]
+        header = ["largest topic", *map(_one_line, labels.columns)]
         rows = zip(embeddings.argmax(1), labels.itertuples(index=False), strict=True)
-        metadata = [[f"topic {topic}", *map(_one_line, row)] for topic, row in rows]
+        top = trainer.module.topics.top_words(3).tolist()
+        names = [f"{k} " + " ".join(_one_line(self.words[v]) for v in words) for k, words in enumerate(top)]
+        metadata = [[names[topic], *map(_one_line, row)] for topic, row in rows]
         # Distances between square roots are Hellinger distances, which suit proportions.
         points = np.sqrt(embeddings / embeddings.sum(1, keepdims=True)).astype(np.float64).round(3)
         # An earlier fit's points are replaced in any case, but the writer would print a warning.
@@ -72,6 +78,12 @@ class TensorBoardLog:
 
     def close(self) -> None:
         self.writer.close()
+
+    def _add_histogram(self, tag: str, tensor: torch.Tensor, step: int) -> None:
+        """NumPy's own bins would spread equal values, as a prior starts, over a whole unit and below zero."""
+        values = tensor.cpu().double().numpy()
+        edges: Any = np.linspace(0.98 * values.min(), 1.02 * values.max(), int(np.sqrt(values.size)) + 2)
+        self.writer.add_histogram(tag, values, step, bins=edges)
 
     def _add_words(self, module: TopicModel, step: int, numbered: bool) -> None:
         shares, top = module.topics.shares().tolist(), module.topics.top_words(10).tolist()
