@@ -31,6 +31,23 @@ class NamedLists(argparse.Action):
             raise argparse.ArgumentError(self, str(error)) from error
 
 
+class WordList(argparse.Action):
+    """A flag that takes words and .txt files of words. It stores the words, so that a run does not need the files."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, _word_list(values))
+
+
+def _word_list(entries: Iterable[str]) -> list[str]:
+    words: list[str] = []
+    for entry in entries:
+        try:
+            words += Path(entry).read_text("utf-8-sig").split() if entry.lower().endswith(".txt") else [entry]
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"The word list {entry} cannot be read ({error}). Name a UTF-8 text file.") from error
+    return words
+
+
 def _named_lists(entries: Iterable[Any]) -> dict[str, list[str]]:
     """From texts of the form NAME=ITEM,ITEM, and from pairs of a name and a list or a text with commas."""
     lists: dict[str, list[str]] = {}
@@ -52,7 +69,8 @@ def _parse(action: argparse.Action, value: Any) -> Any:
         return {"true": action.const, "false": action.default}[value.lower()]
     parse: Any = action.type or str
     if action.nargs == "+":
-        return [parse(item) for item in (value if isinstance(value, list) else [value])]
+        items = [parse(item) for item in (value if isinstance(value, list) else [value])]
+        return _word_list(items) if isinstance(action, WordList) else items
     if (action.type is None and not isinstance(value, str)) or (action.choices and value not in action.choices):
         raise ValueError(value)
     return parse(value)

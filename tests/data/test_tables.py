@@ -131,6 +131,33 @@ def test_lines_and_folders(tmp_path):
     assert "x.png" in corpus.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("news.csv", "text\napple\npear pear\n"),
+        ("news.dat", "1 0:1\n1 1:2\n"),
+        ("docword.news.txt", "2\n2\n2\n1 1 1\n2 2 2\n"),
+    ],
+)
+def test_a_data_sets_folder_is_read_as_its_data_file(tmp_path, name, content):
+    for file, text in {name: content, "vocab.txt": "apple\npear\n", "README.txt": "Some fruit. " * 50}.items():
+        (tmp_path / file).write_text(text)
+    corpus = Corpus.read(tmp_path)
+    assert corpus.vocabulary == ["apple", "pear"]
+    assert corpus.counts.toarray().tolist() == [[1, 0], [0, 2]]
+    assert name in corpus.notes[0]
+    (tmp_path / "more.csv").write_text("text\nplum\n")
+    with pytest.raises(InputError, match=r"more\.csv.*Pass the path of one"):
+        Corpus.read(tmp_path)
+
+
+def test_a_table_beside_many_texts_leaves_them_a_folder(tmp_path):
+    for number in range(30):
+        (tmp_path / f"{number}.txt").write_text("apple")
+    (tmp_path / "metadata.csv").write_text("file,author\n" + "0.txt,anonymous\n" * 30)
+    assert len(Corpus.read(tmp_path)) == 30
+
+
 def test_odd_but_valid_csv(tmp_path):
     assert read(tmp_path, "a.csv", 'text\napple, pear\n""\nplum\n').texts == ["apple, pear", "", "plum"]
     assert read(tmp_path, "b.tsv", 'id\ttext\n1\t"Apple" pie\n2\t5" nail\n').texts == ['"Apple" pie', '5" nail']
@@ -197,3 +224,25 @@ def test_passages_keep_their_source(tmp_path):
     corpus = read(tmp_path, "a.csv", content, passage_words=3000)
     assert corpus.columns.to_dict("list") == {"id": list("aaab"), "passage": [0, 1, 2, 0]}
     assert corpus.counts.toarray().tolist() == [[1000, 1000]] * 3 + [[0, 0]]
+
+
+@pytest.mark.parametrize("separator", ",;|")
+def test_a_table_named_txt_is_a_table(tmp_path, separator):
+    corpus = read(tmp_path, "a.txt", 'id,text\n007,apple pie\n008,"pear tart"\n009,plum\n'.replace(",", separator))
+    assert corpus.texts == ["apple pie", "pear tart", "plum"]
+    assert corpus.columns["id"].tolist() == ["007", "008", "009"]
+
+
+@pytest.mark.parametrize("content", ["apple,pear\nplum,fig\nlime,date\n", "Apples, please\nPears, 2\nPlums, 3\n"])
+def test_lines_with_commas_stay_lines(tmp_path, content):
+    corpus = read(tmp_path, "a.txt", content)
+    assert corpus.texts == content.splitlines()
+    assert "Each line is a document" in corpus.notes[0]
+
+
+def test_a_narrow_table_of_numbers_points_to_the_long_form(tmp_path):
+    assert "--user-column" in " ".join(read(tmp_path, "a.csv", "person,film,stars\n1,2,3\n1,4,5\n").notes)
+
+
+def test_a_vocabulary_for_texts_is_not_ignored_in_silence(tmp_path):
+    assert "--vocabulary was not used" in read(tmp_path, "a.csv", "text\napple\n", vocabulary="words.txt").notes[0]

@@ -142,3 +142,15 @@ def test_the_script_runs_outside_the_checkout(tmp_path):
     shutil.copy(ROOT / "train.py", tmp_path)
     ran = subprocess.run([sys.executable, "train.py", "--help"], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0 and "--resume" in ran.stdout
+
+
+def test_stop_words_come_from_a_file_and_notes_are_said_once(train):
+    Path("fruit.csv").write_text("text,shop,aisle\n" + "apple pear plum,a,c\nfig lime plum,b,d\n" * 5 + ",a,c\n")
+    Path("stop.txt").write_text("pear\nplum\n")
+    argv = ["fruit.csv", "--topics", "2", "--by", "shop", "aisle", *QUICK]
+    ran = train(*argv, "--stop-words", "fig", "stop.txt", "--out", "run")
+    assert list(load("run").vocabulary_) == ["apple", "lime"]
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["stop_words"] == ["fig", "pear", "plum"]
+    assert ran.err.count("Left out 1 of 11") == 1
+    assert "absent.txt cannot be read" in train(*argv, "--stop-words", "absent.txt").err
+    assert "holds a model, not documents" in train("run").err

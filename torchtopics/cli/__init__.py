@@ -7,6 +7,7 @@ import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
@@ -17,10 +18,12 @@ from torchtopics.errors import DataWarning, InputError
 COMMANDS = sorted((module.name for module in iter_modules(commands.__path__)), key=lambda name: name != "train")
 
 
-def _show_warning(message: Any, category: type[Warning], *_: Any) -> None:
+def _show_warning(shown: set[str], message: Any, category: type[Warning], *_: Any) -> None:
     from tqdm import tqdm  # which writes above a progress bar
 
-    tqdm.write(f"{'Note' if category is DataWarning else category.__name__}: {message}", file=sys.stderr)
+    if str(message) not in shown:
+        shown.add(str(message))
+        tqdm.write(f"{'Note' if category is DataWarning else category.__name__}: {message}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments = parser.parse_args(argv)
         with warnings.catch_warnings():
             warnings.simplefilter("default", DataWarning)
-            warnings.showwarning = _show_warning  # type: ignore[assignment]
+            warnings.showwarning = partial(_show_warning, set())  # type: ignore[assignment]
             return module.run(arguments) or 0
     except BrokenPipeError:
         return 1

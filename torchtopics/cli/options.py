@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from docstring_parser import parse_from_object
 
 import torchtopics
-from torchtopics.config import NamedLists
+from torchtopics.config import NamedLists, WordList
 from torchtopics.data.options import ReadOptions, TextOptions
 from torchtopics.errors import InputError
 
@@ -34,8 +34,8 @@ def number(text: str) -> int | float:
 
 
 _PARSING: dict[str, dict[str, Any]] = {
-    "stop_words": {"nargs": "+", "metavar": "WORD"},
-    "keep_words": {"nargs": "+", "metavar": "WORD"},
+    "stop_words": {"action": WordList, "nargs": "+", "metavar": "WORD|FILE.txt"},
+    "keep_words": {"action": WordList, "nargs": "+", "metavar": "WORD|FILE.txt"},
     "min_df": {"type": number, "metavar": "N"},
     "max_df": {"type": number, "metavar": "N"},
     "max_words": {"type": int, "metavar": "N"},

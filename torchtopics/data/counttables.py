@@ -96,6 +96,8 @@ def read_wide(path: Path | str, batches: Iterable[Batch], id_column: str | None,
         ids.append(frame.drop(columns=names))
         n_rows += len(frame)
     notes.append("The table holds numbers and no text, so it was read as counts with a column a word.")
+    if names is not None and len(names) <= 5:
+        notes.append(f"If its lines pair users with items, pass --user-column and --item-column: {list_names(names)}.")
     table = pd.concat(ids, ignore_index=True) if id_column else None
     return Corpus(as_counts(sparse.vstack(parts)), names, notes=notes, id_column=id_column or "id", _table=table)
 

@@ -63,6 +63,18 @@ def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[R
     return _below_header(path, enumerate(rows, sheet.start[0] + 1), _known_names(options), notes)
 
 
+def starts_a_table(lines: list[str]) -> bool:
+    """Whether lines are a header and its rows. Prose has spaces after its commas, and keywords have no long field."""
+    for separator in ",;|":
+        header, *rows = _csv().reader(lines, delimiter=separator)
+        rows = rows[:-1] or rows  # the lines may end inside a field
+        if len(header) > 1 and rows and _looks_like_names(header) and not _reads_as_prose(header):
+            fitting = [row for row in rows if len(row) == len(header)]
+            if len(fitting) >= 0.9 * len(rows) and sum(not _looks_like_names(row) for row in fitting) > len(rows) / 2:
+                return True
+    return False
+
+
 @cache
 def _csv() -> Any:
     """A private instance of the standard library's CSV reader, because its limit on a field's size is global."""

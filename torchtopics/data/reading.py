@@ -19,16 +19,18 @@ from .columns import (
     common_schema,
     conform,
     find_column,
+    list_names,
     require_column,
     to_array,
     unique_names,
 )
 from .corpus import Corpus
 from .files import read_lines, scratch_beside, suffix
+from .grids import starts_a_table
 from .inputs import Documents, as_corpus
 from .options import ReadOptions, TextOptions, split_options
 from .passages import cut_passages
-from .records import Batch, read_batches
+from .records import Batch, is_text_file, read_batches, visible_files
 
 _SUFFIXES = {
     "csv": ".csv",
@@ -45,6 +47,8 @@ _SUFFIXES = {
     "npz": ".npz",
 }
 _UNREADABLE = (".pdf", ".doc", ".docx", ".zip", ".tar", ".tgz", ".h5", ".h5ad", ".pkl", ".pickle", ".npy", ".zst")
+_PAPERWORK = re.compile(r"readme|licen[cs]e|copying|change(?:s|log)|notice|citation|.*vocab", re.IGNORECASE).match
+_FEW_TEXTS = 20
 _PAIRS = re.compile(r"([-+\d.,]+)((?:\s+(?:\d+|qid):[-+\d.e]+)*)\s*(?:#.*)?")
 
 
@@ -94,11 +98,18 @@ def _open(
     scratch: Path | None = None,
 ) -> Corpus | Iterator[Documents]:
     kind = _format(path, options)
+    notes: list[str] = []
+    if kind == "folder" and (inside := _data_file_in(path, options.encoding)):
+        path, kind = inside, _format(inside, options)
+        notes.append(f"Read {path.name}, the one data file in the folder.")
     if kind == "store":
         return _uncut(store.load(path), options)
     if kind in matrixfiles.KINDS:
-        return _uncut(matrixfiles.read_matrix(path, kind, options, n_words, scratch), options)
-    notes: list[str] = []
+        corpus = matrixfiles.read_matrix(path, kind, options, n_words, scratch)
+        corpus.notes[:0] = notes
+        return _uncut(corpus, options)
+    if options.vocabulary:
+        notes.append("--vocabulary was not used: it names the columns of a count file, and this is not one.")
     batches = read_batches(path, kind, options, notes)
     if not (first := next(batches, None)):
         raise InputError(f"{path} has no documents.")
@@ -115,8 +126,10 @@ def _open(
         return _uncut(counttables.read_wide(path, batches, options.id_column and id_column, notes), options)
     else:
         text_column = choose_text_column(sample, usual_text)
-        if kind not in ("lines", "folder"):
-            notes.append(f"The text is column {text_column!r}; --text-column chooses another.")
+        if kind == "lines" and options.format is None:
+            notes.append("Each line is a document; --format reads the file in another way.")
+        elif kind not in ("lines", "folder"):
+            notes.append(f"The text is column {text_column[:80]!r}; --text-column chooses another.")
     return _documents(batches, text_column, None if id_column == text_column else id_column, options, notes)
 
 
@@ -154,6 +167,8 @@ def _format(path: Path, options: ReadOptions) -> str:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_dir():
+        if (path / "model.json").exists():
+            raise InputError(f"{path} holds a model, not documents. Name the documents as DATA.")
         return "store" if (path / store.MANIFEST).exists() else "10x" if matrixfiles.files_of_10x(path) else "folder"
     if options.format is not None:
         if options.format not in _SUFFIXES:
@@ -163,8 +178,34 @@ def _format(path: Path, options: ReadOptions) -> str:
         return "10x"
     if suffix(path) in _UNREADABLE:
         raise InputError(f"{path}: {suffix(path)} files are not read. Unpack it, or export it as text, CSV or .npz.")
-    by_name = (kind for kind, suffixes in _SUFFIXES.items() if suffix(path) in suffixes.split())
-    return next(by_name, None) or _format_by_content(path, options.encoding)
+    return _format_by_name(path) or _format_by_content(path, options.encoding)
+
+
+def _data_file_in(folder: Path, encoding: str) -> Path | None:
+    """The data file of a downloaded data set, whose only texts are its vocabulary, its licence and a few notes."""
+    files = visible_files(folder)
+    if sum(map(is_text_file, files)) > _FEW_TEXTS:
+        return None
+    paths = [folder / path for path in files if not _PAPERWORK(path.name)]
+
+    def is_data(path: Path) -> bool:
+        if is_text_file(path) or suffix(path) == ".dat":
+            return _format_by_content(path, encoding) in matrixfiles.KINDS
+        return _format_by_name(path) is not None
+
+    data = list(filter(is_data, paths))
+    texts = [path for path in paths if is_text_file(path) and path not in data]
+    if sum(path.stat().st_size for path in data) <= sum(path.stat().st_size for path in texts):
+        return None
+    if len(data) > 1 or len(texts) > 1:
+        names = list_names([path.relative_to(folder).as_posix() for path in data])
+        remedy = ", or keep the texts in a folder of their own" * bool(texts)
+        raise InputError(f"{folder} holds data files: {names}. Pass the path of one{remedy}.")
+    return data[0]
+
+
+def _format_by_name(path: Path) -> str | None:
+    return next((kind for kind, suffixes in _SUFFIXES.items() if suffix(path) in suffixes.split()), None)
 
 
 def _format_by_content(path: Path, encoding: str) -> str:
@@ -185,7 +226,7 @@ def _format_by_content(path: Path, encoding: str) -> str:
     n_tabs = head[0].count("\t")
     if n_tabs and head[0][0] != "\t" and sum(line.count("\t") == n_tabs for line in head[1:]) >= len(head) / 2.5:
         return "tsv"  # Excel's "Unicode Text"
-    return "lines"
+    return "csv" if starts_a_table(head) else "lines"
 
 
 def _uncut(corpus: Corpus, options: ReadOptions) -> Corpus:

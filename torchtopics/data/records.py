@@ -124,10 +124,19 @@ def _as_record(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"text": value}
 
 
-def _folder(folder: Path, encoding: str, notes: list[str]) -> Iterator[dict[str, Any]]:
+def visible_files(folder: Path) -> list[Path]:
+    """The files at any depth, relative to the folder."""
     paths = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    paths = [path for path in paths if not any(part.startswith(".") for part in path.parts)]
-    texts = [path for path in paths if suffix(path) in _TEXT_SUFFIXES or suffix(path)[1:].isdigit()]
+    return [path for path in paths if not any(part.startswith(".") for part in path.parts)]
+
+
+def is_text_file(path: Path) -> bool:
+    return suffix(path) in _TEXT_SUFFIXES or (suffix(path)[1:].isdigit() and ".tfevents." not in path.name)
+
+
+def _folder(folder: Path, encoding: str, notes: list[str]) -> Iterator[dict[str, Any]]:
+    paths = visible_files(folder)
+    texts = list(filter(is_text_file, paths))
     if others := sorted(set(paths) - set(texts)):
         names = list(map(str, others[:3]))
         notes.append(f"Skipped {len(others):,} of the files as not plain text, such as {', '.join(names)}.")

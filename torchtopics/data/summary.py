@@ -16,11 +16,15 @@ class Summary:
 
     def __str__(self) -> str:
         lines = [
-            f"{self.documents:,} documents, {self.tokens:,} tokens, a vocabulary of {self.vocabulary:,}; "
-            f"{self.empty:,} empty, {self.duplicates:,} exact duplicates"
+            f"{_counted(self.documents, 'document')}, {_counted(self.tokens, 'token')}, "
+            f"a vocabulary of {self.vocabulary:,}; {self.empty:,} empty, {_counted(self.duplicates, 'exact duplicate')}"
         ]
         by_reason: dict[str, list[str]] = {}
         for word, _, reason in self.removed:
             by_reason.setdefault(reason, []).append(word if len(word) <= 30 else word[:30] + "…")
         lines += [f"Removed ({reason}): {', '.join(words)}" for reason, words in by_reason.items()]
         return "\n".join(lines)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
