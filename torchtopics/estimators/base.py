@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -21,7 +22,7 @@ from torchtopics.data import Corpus, Lexicon, TextOptions, as_corpus
 from torchtopics.errors import DataWarning, InputError
 from torchtopics.estimators import checks
 from torchtopics.estimators.training import Training
-from torchtopics.evaluation.completion import halve, log_likelihood
+from torchtopics.evaluation.completion import Halves, halve, log_likelihood
 from torchtopics.inference.continuation import Continuation
 from torchtopics.inference.documents import Documents, row_blocks, weighted_blocks
 from torchtopics.inference.memory import check_memory
@@ -37,6 +38,7 @@ from torchtopics.ops import Counts, kernel_threads
 _BLOCK_FLOATS = 1 << 22  # of embeddings computed at a time
 _MOSTLY_USED = 0.8
 UNSAVED = ("device", "log_dir", "tokenizer")  # the arguments that belong to one machine, or are code
+_PER_CALL = ("effort", "random_state", "validation_docs", "unlabelled")  # all that `partial_fit` reads anew
 
 
 @dataclass(repr=False, eq=False)
@@ -85,6 +87,8 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
             trainer.module.reorder(trainer.module.topic_order())
             self._adopt(trainer.module, Lexicon.of(corpus), trainer.documents.weighting, trainer.history)
             self.fingerprint_, self.validation_rows_ = corpus.fingerprint(), trainer.documents.held_out
+            self._keep_arguments()
+            self.unknown_tokens_ = 0
         if (used := self.n_topics_in_use_) < _MOSTLY_USED * (n_topics := len(self.components_)):
             message = f"Only {used:,} of {n_topics:,} topics are in use. The rest are tiny or repeats: ask for fewer."
             warnings.warn(message, DataWarning, stacklevel=2)
@@ -97,10 +101,10 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         that fell outside it.
         """
         if not hasattr(self, "module_"):
-            self.fit(X, y, **options)
-            self.unknown_tokens_: int = 0
-            return self
+            return self.fit(X, y, **options)
         corpus, names, history = self._corpus(X), self.topic_names, self._history
+        if not corpus.counts.nnz:
+            raise InputError("These documents have none of the model's words, so there is nothing to add.")
         if unknown := corpus.unknown_tokens:
             total = unknown + corpus.counts.data.sum(dtype=np.float64)
             message = f"{unknown:,} of {total:,.0f} tokens ({unknown / total:.1%}) are outside the model's vocabulary."
@@ -118,19 +122,17 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         """Fit, and embed the same documents, whose words are counted once."""
         corpus = self._training_corpus(X)
-        return self.fit(corpus, y, **options).transform(corpus)
+        # Not by `transform`: under `set_output` it would give a frame that has lost the index of X.
+        return self.fit(corpus, y, **options)._all_embedded(corpus)
 
     def transform(self, X: Any, refine: bool = False) -> np.ndarray:
         """(documents, K) posterior means. `refine` goes on from the encoder's answer until each has converged."""
-        parts = [embeddings for _, embeddings in self._embedded(X, refine)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return self._all_embedded(X, refine)
 
     def score(self, X: Any, y: Any = None, refine: bool = False) -> float:
         """The log likelihood per token of half of each document, given its other half. Higher is better."""
-        blocks = (block for piece in self._counted_pieces(X) for block in self._blocks(piece.counts))
-        rng = np.random.default_rng(0)
         with kernel_threads():
-            return log_likelihood(self.module_, (halve(block, self.weighting_, rng) for block in blocks), refine)
+            return log_likelihood(self._module, self._halves(X), refine)
 
     def perplexity(self, X: Any, refine: bool = False) -> float:
         """exp(-`score`): held-out perplexity by document completion. Lower is better."""
@@ -181,7 +183,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         tensors["topics.table"] = self.module_.topics.pseudo_counts
         description = {
             "model": type(self).__name__,
-            "arguments": self._settings(),
+            "arguments": self._settings() | self._fitted_arguments,
             "weighting": self.weighting_,
             "topic_names": self.topic_names,
             "history": self._history,
@@ -211,6 +213,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     @property
     def history_(self) -> pd.DataFrame:
         """The ELBO per token and the other logged figures, by step."""
+        self._check_fitted()
         return pd.DataFrame(self._history).set_index("step")
 
     @property
@@ -242,7 +245,17 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         for piece in self._counted_pieces(data):
             empty, total = empty + _count_empty(piece.counts), total + len(piece)
             yield piece, self._embed(piece.counts, refine)
-        _warn_of_empty(empty, total)
+        _warn_of_empty(empty, total, stacklevel=6)
+
+    def _all_embedded(self, data: Any, refine: bool = False) -> np.ndarray:
+        parts = list(map(itemgetter(1), self._embedded(data, refine)))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _halves(self, data: Any) -> Iterator[Halves]:
+        """The observed and held-out halves of each block, the same ones each time."""
+        rng = np.random.default_rng(0)
+        for piece in self._counted_pieces(data):
+            yield from (halve(block, self.weighting_, rng) for block in self._blocks(piece.counts))
 
     def _new_module(self, n_words: int) -> TopicModel:
         """An untrained model with the priors that the user fixed."""
@@ -309,6 +322,10 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         for name in module.per_topic:
             setattr(self, f"{name}_", module.get_buffer(name).numpy(force=True).copy())
 
+    def _keep_arguments(self) -> None:
+        """Note the arguments that shaped the fitted model, since `set_params` may change them and leave it as it is."""
+        self._fitted_arguments = {name: value for name, value in self._settings().items() if name not in _PER_CALL}
+
     def _extra_state(self) -> dict[str, Any]:
         """JSON values that a subclass saves beside the model. Add to those of `super()`."""
         return {}
@@ -320,7 +337,7 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         return ["_".join([str(k), *words]) for k, words in enumerate(self.top_words(3))]
 
     def _warn_of_empty(self, counts: scipy.sparse.csr_matrix) -> None:
-        _warn_of_empty(_count_empty(counts), counts.shape[0])
+        _warn_of_empty(_count_empty(counts), counts.shape[0], stacklevel=4)
 
     @property
     def _block_rows(self) -> int:
@@ -329,15 +346,26 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
     def _blocks(self, counts: scipy.sparse.csr_matrix) -> Iterator[scipy.sparse.csr_matrix]:
         return weighted_blocks(counts, self.weighting_, self._block_rows)
 
-    @torch.no_grad()
+    def _lengths(self, corpus: Corpus) -> np.ndarray:
+        """(documents,) their tokens, under the model's weighting."""
+        sums = (block @ np.ones(block.shape[1]) for block in self._blocks(corpus.counts))
+        return np.concatenate([np.zeros(0), *sums])
+
     def _embed(self, counts: scipy.sparse.csr_matrix, refine: bool = False) -> np.ndarray:
-        module, done = self.module_, 0
-        embeddings = np.empty((counts.shape[0], module.topics.n_topics), np.float32)
+        return self._by_block(counts, lambda block: self.module_(block, refine))
+
+    @torch.no_grad()
+    def _by_block(self, counts: scipy.sparse.csr_matrix, compute: Callable[[Counts], torch.Tensor]) -> np.ndarray:
+        """The rows that `compute` gives for each weighted block on the model's device. No documents give (0, K)."""
+        rows, done = np.empty((0, self.module_.topics.n_topics), np.float32), 0
         with kernel_threads():
             for block in map(Counts.of, self._blocks(counts)):
-                embeddings[done : done + len(block)] = module(block.to(module.device), refine).numpy(force=True)
+                part = compute(block.to(self.module_.device)).numpy(force=True)
+                if not done:
+                    rows = np.empty((counts.shape[0], *part.shape[1:]), part.dtype)
+                rows[done : done + len(block)] = part
                 done += len(block)
-        return embeddings
+        return rows
 
     def _settings(self) -> dict[str, Any]:
         """The arguments that describe the model, not the machine, as plain JSON values."""
@@ -362,7 +390,7 @@ def _count_empty(counts: scipy.sparse.csr_matrix) -> int:
     return int(np.count_nonzero(counts.indptr[1:] == counts.indptr[:-1]))
 
 
-def _warn_of_empty(empty: int, total: int) -> None:
+def _warn_of_empty(empty: int, total: int, stacklevel: int) -> None:
     if empty:
         message = f"{empty:,} of {total:,} documents have none of the model's words, and get its prior."
-        warnings.warn(message, DataWarning, stacklevel=6)
+        warnings.warn(message, DataWarning, stacklevel)

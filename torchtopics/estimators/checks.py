@@ -1,14 +1,16 @@
 """Checks on an estimator's arguments."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
+from torchtopics.data.columns import list_names
 from torchtopics.errors import InputError
 
 MAX_TOPICS = 10_000
@@ -44,10 +46,29 @@ def topic_names(names: Sequence[str] | Mapping[int, str], current: list[str]) ->
     if isinstance(names, Mapping):
         changed = {whole_number("A topic's number", k, 0, len(current) - 1): name for k, name in names.items()}
         names = [changed.get(k, name) for k, name in enumerate(current)]
-    named = [] if isinstance(names, str) else [str(name) for name in names if isinstance(name, str) and name.strip()]
-    if not len(names) == len(set(named)) == len(current):
+    given = list(names) if pd.api.types.is_list_like(names) else []
+    named = [str(name) for name in given if isinstance(name, str) and name.strip()]
+    if not len(given) == len(set(named)) == len(current):
         raise InputError(f"topic_names must be {len(current)} different strings, none of them blank.")
     return named
+
+
+def topic_number(topic: int | str, names: list[str]) -> int:
+    """From a topic's number or its name."""
+    if not isinstance(topic, str):
+        return whole_number("A topic's number", topic, 0, len(names) - 1)
+    if topic not in names:
+        raise InputError(f"No topic is named {topic!r}. Give its number, or one of {list_names(names)}.")
+    return names.index(topic)
+
+
+def topic_numbers(topics: Any, names: list[str], default: Iterable[int]) -> list[int]:
+    """From one topic or several, or from None for the `default`. Each comes once, in the given order."""
+    topics = default if topics is None else topics if pd.api.types.is_list_like(topics) else [topics]
+    numbers = list(dict.fromkeys(topic_number(topic, names) for topic in topics))
+    if not numbers:
+        raise InputError("topics must hold at least one topic's number or name.")
+    return numbers
 
 
 def seed_of(random_state: Any) -> int:
@@ -66,6 +87,8 @@ def device_of(name: Any) -> torch.device:
         device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
     except (RuntimeError, TypeError) as error:
         raise InputError(f"device must be auto, cpu, cuda, cuda:N or mps, not {name!r}.") from error
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise InputError("Device mps was asked for, but this torch finds no Apple GPU. Choose the device cpu instead.")
     if device.type == "cuda":
         if (device.index or 0) >= torch.cuda.device_count():
             cause = "finds no such GPU" if torch.version.cuda else "was built without CUDA"

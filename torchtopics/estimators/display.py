@@ -76,9 +76,8 @@ class Display(BaseTopicEstimator):
         from torchtopics.report.plots import plot_top_words
 
         ranked, names = self.top_words(checks.whole_number("n", n, 1, _MAX_BARS), by, weight), self.topic_names
-        topics = range(min(len(names), _DEFAULT_PANELS)) if topics is None else topics
-        numbers = [self._topic_number(topic) for topic in (topics if pd.api.types.is_list_like(topics) else [topics])]
-        if not 0 < len(numbers) <= _MAX_PANELS:
+        numbers = checks.topic_numbers(topics, names, range(len(names))[:_DEFAULT_PANELS])
+        if len(numbers) > _MAX_PANELS:
             raise InputError(f"One figure has room for 1 to {_MAX_PANELS} topics, not {len(numbers):,}.")
         columns = {word: column for column, word in enumerate(self.vocabulary_)}
         return plot_top_words(
@@ -98,9 +97,6 @@ class Display(BaseTopicEstimator):
         """The ELBO per token by step, and the held-out perplexity if documents were held out."""
         from torchtopics.report.plots import plot_elbo
 
-        self._check_fitted()
-        if not self._history:
-            raise InputError(f"This {type(self).__name__} was fitted without steps, so it has no curve to plot.")
         return plot_elbo(self.history_)
 
     def _unit(self) -> str:

@@ -1,9 +1,10 @@
 """LDA's simpler relatives, and Pachinko allocation."""
 
 import math
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ from torchtopics.models.naive_bayes import NaiveBayesModel
 from torchtopics.models.pachinko import PachinkoModel
 from torchtopics.models.plsa import N_KEPT, PLSAModel
 from torchtopics.models.unigram_mixture import UnigramMixtureModel
-from torchtopics.ops import Counts, kernel_threads
+from torchtopics.ops import Counts
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -98,7 +99,7 @@ class NaiveBayes(UnigramMixture):
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """(documents, K) its logarithm, which stays finite where the probability underflows."""
-        return _by_block(self, X, "log_posterior")
+        return _by_piece(self, X, cast(NaiveBayesModel, self._module).log_posterior)
 
     def score(self, X: Any, y: Any = None, refine: bool = False) -> float:
         """With labels `y`, the accuracy on the rows that have one. Without, the held-out log likelihood per token."""
@@ -111,6 +112,9 @@ class NaiveBayes(UnigramMixture):
 
     def select(self, *arguments: Any, **options: Any) -> NoReturn:
         raise InputError("Naive Bayes has one topic for each class, so there is no number of topics to choose.")
+
+    def stability(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise InputError("Naive Bayes takes its topics from the labels, so every random start gives the same ones.")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -240,7 +244,7 @@ class Pachinko(TopicEstimator):
 
     def transform_super(self, X: Any) -> np.ndarray:
         """(documents, S) posterior mean proportions of the super-topics."""
-        return _by_block(self, X, "super_topics")
+        return _by_piece(self, X, cast(PachinkoModel, self._module).super_topics)
 
     def _new_module(self, n_words: int) -> TopicModel:
         n_topics = checks.whole_number("n_topics", self.n_topics, 1, checks.MAX_TOPICS)
@@ -278,11 +282,5 @@ class Pachinko(TopicEstimator):
         self.super_components_ = (alpha / alpha.sum(1, keepdim=True)).numpy(force=True)
 
 
-@torch.no_grad()
-def _by_block(estimator: TopicEstimator, data: Any, method: str) -> np.ndarray:
-    """The rows that a method of the estimator's module gives for each block of counts."""
-    module = estimator._module
-    blocks = (block for piece in estimator._counted_pieces(data) for block in estimator._blocks(piece.counts))
-    with kernel_threads():
-        parts = [getattr(module, method)(Counts.of(block).to(module.device)).numpy(force=True) for block in blocks]
-    return np.concatenate(parts) if parts else np.zeros((0, module.topics.n_topics))
+def _by_piece(estimator: TopicEstimator, data: Any, compute: Callable[[Counts], torch.Tensor]) -> np.ndarray:
+    return np.concatenate([estimator._by_block(piece.counts, compute) for piece in estimator._counted_pieces(data)])

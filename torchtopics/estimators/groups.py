@@ -57,7 +57,7 @@ class Groups(BaseTopicEstimator):
         """
         corpus = self._corpus(data)
         groups = shares.grouping(variables(corpus, by, "by"), freq, date_format)
-        chosen = self._units(corpus, groups, weight, cluster)
+        chosen = units(corpus, groups, self._lengths(corpus), weight, cluster)
         table = shares.topic_shares(self._proportions(corpus, chosen), chosen, self.topic_names, confidence)
         table.attrs = {"weight": weight, "confidence": confidence}
         return table
@@ -67,7 +67,8 @@ class Groups(BaseTopicEstimator):
         from torchtopics.report.shares import plot_topic_shares
 
         _check_table(shares, "share", "topic_shares")
-        return plot_topic_shares(shares, self._plotted(topics, shares["topic"].unique()[:_PANELS]))
+        first = shares["topic"].unique()[:_PANELS]
+        return plot_topic_shares(shares, checks.topic_numbers(topics, self.topic_names, first))
 
     def topic_effects(
         self,
@@ -98,7 +99,7 @@ class Groups(BaseTopicEstimator):
         """
         corpus, reference = self._corpus(data), {} if reference is None else reference
         typed = effects.typed(variables(corpus, covariates, "covariates"), reference, date_format)
-        chosen = self._units(corpus, typed, weight, cluster)
+        chosen = units(corpus, typed, self._lengths(corpus), weight, cluster)
         blocks = self._proportions(corpus, chosen)
         table = effects.topic_effects(blocks, chosen, self.topic_names, reference, correction, confidence)
         table.attrs |= {"weight": weight, "confidence": confidence, "units": typed.attrs["units"]}
@@ -110,7 +111,7 @@ class Groups(BaseTopicEstimator):
 
         _check_table(effects, "p_value", "topic_effects")
         clearest = effects.sort_values("p_value")["topic"].unique()[:_ROWS]
-        return plot_topic_effects(effects, self._plotted(topics, np.sort(clearest)))
+        return plot_topic_effects(effects, checks.topic_numbers(topics, self.topic_names, np.sort(clearest)))
 
     def stability(
         self, data: Any, refits: int = 5, *, threshold: float = SAME_TOPIC, progress: bool = False
@@ -129,16 +130,10 @@ class Groups(BaseTopicEstimator):
             raise InputError(f"threshold is a similarity, so it must be at most 1, not {threshold!r}.")
         corpus = self._corpus(data) if fitted else self._training_corpus(data)
         first = checks.seed_of(self.random_state)
+        same = self._fitted_arguments | {"weighting": self.weighting_} if fitted else {}
         with tqdm(range(first + fitted, first + refits + 1), unit="fit", disable=not progress) as seeds:
-            fits = (clone(self).set_params(random_state=seed, log_dir=None).fit(corpus) for seed in seeds)
+            fits = (clone(self).set_params(**same, random_state=seed, log_dir=None).fit(corpus) for seed in seeds)
             return stability(self if fitted else next(fits), fits, threshold)
-
-    def _plotted(self: Any, topics: Any, default: np.ndarray) -> list[int]:
-        topics = default.tolist() if topics is None else topics if pd.api.types.is_list_like(topics) else [topics]
-        return list(dict.fromkeys(map(self._topic_number, topics)))
-
-    def _units(self: Any, corpus: Corpus, table: pd.DataFrame, weight: str, cluster: Any) -> Units:
-        return units(corpus, table, self._lengths(corpus), weight, cluster)
 
     def _proportions(self, corpus: Corpus, chosen: Units) -> Iterator[np.ndarray]:
         """The chosen documents' embeddings, scaled to sum to 1, in blocks."""

@@ -148,15 +148,13 @@ class Judging(BaseTopicEstimator):
         return counts / counts.sum()
 
     def _completion_scores(self, corpus: Corpus, refine: bool) -> dict[str, float]:
-        """The halves are those of `score`, so the two agree."""
-        rng, held_out = np.random.default_rng(0), torch.zeros(self.n_features_in_, dtype=torch.float64)
+        """`perplexity`, and that of one topic on the same halves."""
+        held_out = torch.zeros(self.n_features_in_, dtype=torch.float64)
 
         def halves() -> Iterator[Halves]:
-            for piece in self._counted_pieces(corpus):
-                for block in self._blocks(piece.counts):
-                    pair = halve(block, self.weighting_, rng)
-                    held_out.index_add_(0, pair[1].columns, pair[1].values.double())
-                    yield pair
+            for pair in self._halves(corpus):
+                held_out.index_add_(0, pair[1].columns, pair[1].values.double())
+                yield pair
 
         with kernel_threads():
             perplexity = math.exp(-log_likelihood(self.module_, halves(), refine))

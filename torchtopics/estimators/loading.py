@@ -19,6 +19,7 @@ from torchtopics.estimators.checks import device_of
 from torchtopics.ops import kernel_threads
 
 
+@torch.inference_mode(False)  # its tensors could take no part in gradients later
 def load(folder: str | os.PathLike[str], device: Any = "auto", tokenizer: Callable[[str], Any] | None = None) -> Any:
     """Open a run's folder, or one that `save` wrote. Code is never saved, so pass the model's own `tokenizer` again."""
     folder, place = Path(folder), device_of(device)
@@ -31,6 +32,7 @@ def load(folder: str | os.PathLike[str], device: Any = "auto", tokenizer: Callab
             module = _module(model, lexicon.n_words, tensors)
             history, rows = list(description["history"]), np.array(description["validation_rows"], np.int64)
         model._adopt(module.to(place), lexicon, description["weighting"], history)
+        model._keep_arguments()
         with storage.refusing(folder / storage.MODEL_JSON):
             model.topic_names = description["topic_names"]
             model.fingerprint_, model.validation_rows_ = description["fingerprint"], rows

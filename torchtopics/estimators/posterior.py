@@ -108,7 +108,7 @@ class Posterior:
         return pd.DataFrame(labels | {name: values[topics, columns] for name, values in summary.items()})
 
     def plot_doc_topics(
-        self, truth: Any = None, *, level: float = 0.8, topics: Sequence[int] | None = None, rows: Any = None
+        self, truth: Any = None, *, level: float = 0.8, topics: Any = None, rows: Any = None
     ) -> "Figure":
         """The medians and intervals of the documents at `rows`, in a panel for each of `topics` (the first 60)."""
         cells = np.meshgrid(self._rows(rows), self._plotted(topics))
@@ -117,7 +117,7 @@ class Posterior:
         return intervals.plot_doc_topics(table, level, self.converged, unit)
 
     def plot_topic_words(
-        self, truth: Any = None, *, level: float = 0.8, topics: Sequence[int] | None = None, n_words: int = 12
+        self, truth: Any = None, *, level: float = 0.8, topics: Any = None, n_words: int = 12
     ) -> "Figure":
         """The top words' medians and intervals in a panel for each of `topics` (the first 60)."""
         table = self.topic_words_table(level, n_words, truth)
@@ -189,12 +189,9 @@ class Posterior:
             raise InputError(remedy)
         return chosen
 
-    def _plotted(self, topics: Sequence[int] | None) -> list[int]:
-        if topics is None:
-            return list(range(min(len(self._names), intervals.PLOTTED_TOPICS)))
-        if not np.size(topics):
-            raise InputError("topics must hold at least one topic's number.")
-        return sorted({checks.whole_number("A topic's number", k, 0, len(self._names) - 1) for k in np.ravel(topics)})
+    def _plotted(self, topics: Any) -> list[int]:
+        names = self.topic_names
+        return sorted(checks.topic_numbers(topics, names, range(len(names))[: intervals.PLOTTED_TOPICS]))
 
     def _diagnose(self, name: str) -> pd.DataFrame:
         draws, n_topics = self._draws[name], len(self._names)

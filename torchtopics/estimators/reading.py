@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from torchtopics.data import Corpus
-from torchtopics.data.columns import list_names, unique_names
+from torchtopics.data.columns import unique_names
 from torchtopics.data.inputs import NO_DOCUMENTS
 from torchtopics.errors import InputError
 from torchtopics.estimators import checks
@@ -20,7 +19,6 @@ from torchtopics.evaluation.retrieval import hellinger, highest, proportions
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.models.lda import LDAModel
 from torchtopics.models.unigram_mixture import UnigramMixtureModel
-from torchtopics.ops import Counts, kernel_threads
 
 _DISTANCES = 1 << 21  # held at a time
 
@@ -56,7 +54,7 @@ class Reading(BaseTopicEstimator):
         much of the topic a document holds, in tokens, and `share` is the part of the document that this is. `by` names
         the one to rank by. Left out, it is the one that `transform` gives: the score for Gamma-Poisson, else the share.
         """
-        k, corpus = self._topic_number(topic), self._corpus(data)
+        k, corpus = checks.topic_number(topic, self.topic_names), self._corpus(data)
         has_scores = isinstance(self.module_, GammaPoissonModel)
         by = by or ("score" if has_scores else "share")
         if by not in ("score", "share"):
@@ -119,7 +117,6 @@ class Reading(BaseTopicEstimator):
             chances = words.word_topics(embedding, self.components_, columns)
         return pd.DataFrame(chances, pd.Index([self.vocabulary_[v] for v in columns], name="word"), self.topic_names)
 
-    @torch.no_grad()
     def doc_posterior(self, data: Any, refine: bool = False) -> pd.DataFrame:
         """The parameters of each document's posterior, whose mean `transform` gives. The index holds the ids.
 
@@ -130,10 +127,7 @@ class Reading(BaseTopicEstimator):
         if not isinstance(module, LDAModel | GammaPoissonModel):
             raise InputError(f"{type(self).__name__} has no Dirichlet or Gamma for each document. Use transform.")
         self._warn_of_empty(corpus.counts)
-        with kernel_threads():
-            blocks = (Counts.of(block).to(module.device) for block in self._blocks(corpus.counts))
-            shapes = [module.concentration(block, refine).numpy(force=True) for block in blocks]
-        shape = np.vstack(shapes or [np.zeros((0, module.topics.n_topics))])
+        shape = self._by_block(corpus.counts, lambda block: module.concentration(block, refine))
         parameters = {"concentration": shape}
         if isinstance(module, GammaPoissonModel):
             parameters = {"shape": shape, "rate": np.broadcast_to(1 / module.gain().numpy(force=True), shape.shape)}
@@ -172,20 +166,6 @@ class Reading(BaseTopicEstimator):
             self.vocabulary_,
             sum(np.asarray(block.sum(0))[0] for block in self._blocks(corpus.counts)),
             **{"sort_topics": False, "n_jobs": 1} | options,
-        )
-
-    def _topic_number(self, topic: int | str) -> int:
-        names = self.topic_names
-        if not isinstance(topic, str):
-            return checks.whole_number("topic", topic, 0, len(names) - 1)
-        if topic not in names:
-            raise InputError(f"No topic is named {topic!r}. Give its number, or one of {list_names(names)}.")
-        return names.index(topic)
-
-    def _lengths(self, corpus: Corpus) -> np.ndarray:
-        """(documents,) their tokens, under the model's weighting."""
-        return np.concatenate(
-            [np.zeros(0), *(block @ np.ones(block.shape[1]) for block in self._blocks(corpus.counts))]
         )
 
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from torchtopics.checkpoints import Checkpoint, CheckpointWriter, check_same
 from torchtopics.data import Corpus
 from torchtopics.estimators import checks
@@ -40,7 +42,7 @@ class Training:
         """Train to the end. Within the block the estimator adopts the result, which is then logged."""
         estimator, ranks = self.estimator, self.ranks
         checkpoint = None if self.checkpoint is None else Checkpoint.of(self.checkpoint)
-        with kernel_threads(), ExitStack() as stack:
+        with torch.inference_mode(False), kernel_threads(), ExitStack() as stack:
             identity = json.loads(json.dumps(self.identify())) if checkpoint or ranks.size > 1 else {}
             if checkpoint and ranks.leads:
                 stack.enter_context(checkpoint.lock())

@@ -83,7 +83,7 @@ def units(corpus: Corpus, table: pd.DataFrame, lengths: np.ndarray, weight: str,
         raise InputError(f"No document is left to compare: {causes or 'there are none'}. Check the data.")
     if causes:
         message = f"Left out {len(corpus) - len(rows):,} of {len(corpus):,} documents: {causes}."
-        warnings.warn(message, DataWarning, stacklevel=4)
+        warnings.warn(message, DataWarning, stacklevel=3)
     weights = lengths[rows] if weight == "tokens" else np.ones(len(rows))
     return Units(rows, table.iloc[rows].reset_index(drop=True), weights, _clusters(corpus, cluster, rows))
 
