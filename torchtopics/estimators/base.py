@@ -257,9 +257,13 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
         for piece in self._counted_pieces(data):
             yield from (halve(block, self.weighting_, rng) for block in self._blocks(piece.counts))
 
+    def _n_topics(self) -> int:
+        """K of the next fit."""
+        return checks.whole_number("n_topics", self.n_topics, 1, checks.MAX_TOPICS)
+
     def _new_module(self, n_words: int) -> TopicModel:
         """An untrained model with the priors that the user fixed."""
-        module = self.module_class(checks.whole_number("n_topics", self.n_topics, 1, checks.MAX_TOPICS), n_words)
+        module = self.module_class(self._n_topics(), n_words)
         priors = {name: module.get_buffer(name) for name in module.per_topic} | {
             "topic_word_prior": module.topics.prior
         }
@@ -271,13 +275,16 @@ class BaseTopicEstimator(TransformerMixin, BaseEstimator):
 
     def _trainer(self, corpus: Corpus, y: Any = None) -> Trainer:
         """A trainer at its first step. `y` is `fit`'s, for the models that take labels."""
-        seed = checks.seed_of(self.random_state)
-        device = checks.device_of(self.device)
-        check_memory(corpus.counts, checks.whole_number("n_topics", self.n_topics, 1, checks.MAX_TOPICS), device)
+        return Trainer(*self._started(corpus))
+
+    def _started(self, corpus: Corpus) -> tuple[TopicModel, Documents, Schedule, int]:
+        """A new model at its start, with its documents, schedule and seed."""
+        seed, device = checks.seed_of(self.random_state), checks.device_of(self.device)
+        check_memory(corpus.counts, self._n_topics(), device)
         module = self._new_module(corpus.counts.shape[1]).to(device)
         documents, schedule = self._plan(corpus, self.weighting or corpus.default_weighting, module, seed)
         start(module, documents, schedule, seed)
-        return Trainer(module, documents, schedule, seed)
+        return module, documents, schedule, seed
 
     def _continuation(self, corpus: Corpus, y: Any = None) -> Trainer:
         """`partial_fit`'s trainer, at its first step."""

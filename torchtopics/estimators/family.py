@@ -18,9 +18,7 @@ from torchtopics.estimators.estimator import TopicEstimator
 from torchtopics.inference import labels
 from torchtopics.inference.continuation import Continuation
 from torchtopics.inference.documents import Documents
-from torchtopics.inference.memory import check_memory
 from torchtopics.inference.schedule import MAX_BATCH_DOCUMENTS, MAX_BATCH_TOKENS, Schedule
-from torchtopics.inference.start import start
 from torchtopics.inference.trainer import Figures, Trainer
 from torchtopics.models.base import TopicModel
 from torchtopics.models.naive_bayes import NaiveBayesModel
@@ -78,7 +76,6 @@ class NaiveBayes(UnigramMixture):
     def fit(self, X: Any, y: Any = None, *, classes: Any = None, **options: Any) -> Self:
         """Fit to documents and their labels `y`. `classes` may name more than occur yet, for `partial_fit`."""
         self._classes = labels.sorted_classes(y if classes is None else classes, self.unlabelled)
-        checks.whole_number("The number of classes", len(self._classes), 1, checks.MAX_TOPICS)
         return super().fit(X, y, **options)
 
     def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
@@ -121,16 +118,11 @@ class NaiveBayes(UnigramMixture):
         tags.estimator_type, tags.classifier_tags, tags.target_tags.required = "classifier", ClassifierTags(), True
         return tags
 
-    def _new_module(self, n_words: int) -> TopicModel:
-        return UnigramMixture._new_module(replace(self, n_topics=len(self._classes)), n_words)
+    def _n_topics(self) -> int:
+        return checks.whole_number("The number of classes", len(self._classes), 1, checks.MAX_TOPICS)
 
     def _trainer(self, corpus: Corpus, y: Any = None) -> Trainer:
-        seed = checks.seed_of(self.random_state)
-        device = checks.device_of(self.device)
-        check_memory(corpus.counts, len(self._classes), device)
-        module = self._new_module(corpus.counts.shape[1]).to(device)
-        documents, schedule = self._plan(corpus, self.weighting or corpus.default_weighting, module, seed)
-        start(module, documents, schedule, seed)
+        module, documents, schedule, seed = self._started(corpus)
         module.topics.assign(module.topics.full_prior())
         return Trainer(module, *self._observe(module, documents, schedule, y), seed)
 
@@ -247,7 +239,7 @@ class Pachinko(TopicEstimator):
         return _by_piece(self, X, cast(PachinkoModel, self._module).super_topics)
 
     def _new_module(self, n_words: int) -> TopicModel:
-        n_topics = checks.whole_number("n_topics", self.n_topics, 1, checks.MAX_TOPICS)
+        n_topics = self._n_topics()
         wanted = round(math.sqrt(n_topics)) if self.n_super_topics is None else self.n_super_topics
         module = PachinkoModel(n_topics, n_words, checks.whole_number("n_super_topics", wanted, 1, n_topics))
         priors = {name: module.get_buffer(name) for name in ("super_topic_prior", "doc_topic_prior")}

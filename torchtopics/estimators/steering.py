@@ -32,13 +32,10 @@ class Steering(BaseTopicEstimator):
 
     def _trainer(self, corpus: Corpus, y: Any = None) -> Trainer:
         seeds, strength = self._checked_seeds(), checks.positive_number("seed_strength", self.seed_strength)
-        themes = _themes(seeds, corpus) if seeds else []
-        plain = super()._trainer(corpus, y)
-        if not themes:
-            return plain
-        return SeededTrainer(
-            plain.module, plain.documents, plain.schedule, plain.seed, themes=themes, strength=strength
-        )
+        if not seeds:
+            return super()._trainer(corpus, y)
+        themes = _themes(seeds, corpus)
+        return SeededTrainer(*self._started(corpus), themes=themes, strength=strength)
 
     def _checked_seeds(self) -> dict[str, list[str]]:
         given = {} if self.seed_words is None else self.seed_words
@@ -50,7 +47,7 @@ class Steering(BaseTopicEstimator):
             if not words or not all(isinstance(word, str | Integral) for word in words):
                 raise InputError(f"The seed words of {name!r} must be a list of one or more words, as in {_EXAMPLE}.")
             seeds[str(name)] = sorted(set(map(str, words)))
-        if seeds and len(seeds) > checks.whole_number("n_topics", self.n_topics, 1):
+        if seeds and len(seeds) > self._n_topics():
             raise InputError(
                 f"seed_words names {len(seeds)} topics, but there are {self.n_topics} in all. Ask for {len(seeds)} "
                 "topics or more, best with some to spare for the rest of the corpus."
