@@ -86,3 +86,22 @@ def test_errors_name_their_cause(model, monkeypatch):
             call()
     with pytest.raises(NotFittedError):
         _ = LDA().history_
+
+
+def test_a_float64_default_changes_nothing(model):
+    torch.set_default_dtype(torch.float64)
+    try:
+        components = LDA(2, **QUICK).fit(TEXTS).components_
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_allclose(components, model.components_, atol=1e-4)
+
+
+def test_empty_rows_do_not_hurt_the_topics(planted):
+    corpus = planted(n_docs=160)
+    counts = corpus.counts.toarray()
+    alone, padded = (
+        corpus.match(LDA(5, random_state=0).fit(data).components_)[1].mean()
+        for data in (counts, np.vstack([counts, np.zeros((8000, 200))]))
+    )
+    assert padded < 1.2 * alone

@@ -14,8 +14,8 @@ from torchtopics import storage
 from torchtopics.data import Lexicon
 from torchtopics.data.matrices import WEIGHTINGS
 from torchtopics.errors import InputError
-from torchtopics.estimators.base import UNSAVED
 from torchtopics.estimators.checks import device_of
+from torchtopics.estimators.fitted import UNSAVED
 from torchtopics.ops import kernel_threads
 
 

@@ -21,16 +21,20 @@ class Schedule:
     settling_step: float
     averaging_from: float  # this and `priors_from` are fractions of the run
     n_averaged: int
+    n_revivals: int
     word_prior_power: float  # of a word's frequency
     start_document: float  # the part of a topic's start that is one document
     priors_from: float = 0.75
     n_encoder_steps: int = 20
-    n_revivals: int = 7
     n_prior_steps: int = 16
     learning_rate: float = 0.3
 
     @classmethod
-    def plan(cls, n_documents: int, n_words: int, n_tokens: float, n_topics: int, effort: float) -> "Schedule":
+    def plan(
+        cls, n_documents: int, n_words: int, n_tokens: float, n_topics: int, effort: float, n_empty: int = 0
+    ) -> "Schedule":
+        """The `n_empty` documents take room in a minibatch, and count for nothing else."""
+        n_rows, n_documents = n_documents, max(1, n_documents - n_empty)
         mean_length = max(n_tokens / n_documents, 1)
         # A short document says little about each of its words, so titles and tweets get more steps, larger
         # minibatches, a longer average and a smoother start.
@@ -39,7 +43,7 @@ class Schedule:
         # grows as the root of the corpus, so the number of passes falls, in the end to below one.
         few = min(16 // brevity, n_documents // 32, max(4, n_tokens // 8_000))
         batch_tokens = min(125 * math.sqrt(n_tokens), MAX_BATCH_TOKENS)
-        n_batches = int(min(n_documents, max(1, few, n_tokens / batch_tokens, n_documents / MAX_BATCH_DOCUMENTS)))
+        n_batches = int(min(n_documents, max(1, few, n_tokens / batch_tokens, n_rows / MAX_BATCH_DOCUMENTS)))
         # A step must not forget a topic just because the minibatch is too small to hold it.
         step = 0.75 * min(1, max(0.3, math.sqrt(n_documents / n_batches / n_topics)))
         return cls(
@@ -54,6 +58,7 @@ class Schedule:
             settling_step=step * min(0.7, max(0.4, 4 / n_batches)),
             averaging_from=1 - 0.3 * math.sqrt(brevity),
             n_averaged=round(24 * brevity),
+            n_revivals=max(6, min(12, 3000 // n_topics)),  # each costs K^2
             word_prior_power=0.35 / math.sqrt(brevity),
             start_document=0.5 / brevity**2,
         )

@@ -41,7 +41,7 @@ class Trainer:
         self.step = 0
         self.history: list[Figures] = []
         self.weights = list(module.parameters())
-        self.moments = [torch.zeros(2, *weight.shape, device=module.device) for weight in self.weights]
+        self.moments = [weight.new_zeros(2, *weight.shape) for weight in self.weights]
         self.summed_table = torch.zeros_like(module.topics.table)
         self._stopping = False
 
