@@ -21,10 +21,11 @@ def test_the_histogram_of_an_even_prior_stays_at_its_value(logged):
         assert event.histogram_value.bucket_limit == pytest.approx([0.1] * len(event.histogram_value.bucket), rel=0.03)
 
 
-def test_the_hyperparameters_begin_with_the_model_and_its_size(logged):
-    content = logged[2].PluginTagToContent("hparams")[metadata.EXPERIMENT_TAG]
-    columns = metadata.parse_experiment_plugin_data(content).hparam_infos
-    assert [column.name for column in columns[:2]] == ["model", "n_topics"]
+def test_the_hyperparameters_name_the_model_and_leave_out_what_is_unset(logged):
+    (content,) = logged[2].PluginTagToContent("hparams").values()
+    values = metadata.parse_session_start_info_plugin_data(content).hparams
+    assert (values["model"].string_value, values["n_topics"].number_value) == ("LDA", 2)
+    assert "doc_topic_prior" in values and "min_df" not in values
 
 
 def test_the_projector_labels_documents_with_their_topics_words(logged):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch.utils.tensorboard import SummaryWriter
 
 from torchtopics.inference.trainer import Figures, Trainer
@@ -55,16 +56,20 @@ class TensorBoardLog:
     ) -> None:
         """Log the numbered topics, the `settings` with the final scores, and documents with a row of `labels` each."""
         self._add_words(trainer.module, trainer.step, numbered=True)
-        # The table opens with its first five columns, so those that most often tell runs apart go first.
-        first = {name: settings[name] for name in ("n_topics", "random_state", "effort") if name in settings}
-        named = {"model": type(trainer.module).__name__.removesuffix("Model"), **first, "vocabulary": len(self.words)}
+        named = {"model": type(trainer.module).__name__.removesuffix("Model"), "vocabulary": len(self.words)}
+        # The table opens with only five columns, which unset arguments would fill.
         plain = {
             name: value if isinstance(value, int | float) else _one_line(value)
-            for name, value in {**named, **settings}.items()
+            for name, value in {**settings, **named, "n_topics": embeddings.shape[1]}.items()
+            if value is not None
         }
         last = trainer.history[-1]
         scores = {f"final/{name.replace('/', '_')}": last[name] for name in last if name.startswith(("elbo", "perp"))}
-        self.writer.add_hparams(plain, scores, run_name=".", global_step=trainer.step)
+        # `add_hparams` would also declare the table's columns, and so hide the arguments that only other runs have.
+        row = hparams_pb(plain, trial_id="")  # with no id, the row goes by the run's name
+        self.writer._get_file_writer().add_summary(row, trainer.step)
+        for name, score in scores.items():
+            self.writer.add_scalar(name, score, trainer.step)
         header = ["largest topic", *map(_one_line, labels.columns)]
         rows = zip(embeddings.argmax(1), labels.itertuples(index=False), strict=True)
         top = trainer.module.topics.top_words(3).tolist()
