@@ -246,3 +246,12 @@ def test_a_narrow_table_of_numbers_points_to_the_long_form(tmp_path):
 
 def test_a_vocabulary_for_texts_is_not_ignored_in_silence(tmp_path):
     assert "--vocabulary was not used" in read(tmp_path, "a.csv", "text\napple\n", vocabulary="words.txt").notes[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"text_column": "post.body"}])
+def test_text_inside_json_objects_is_found(tmp_path, options):
+    text = "apples and pears are ripe in the orchard"
+    records = [{"id": "007", "lang": "en", "post": {"body": text, "by": {"age": 3}}}, {"id": "008", "lang": "en"}]
+    corpus = read(tmp_path, "a.json", json.dumps(records), **options)
+    assert corpus.texts == [text, ""]
+    assert list(corpus.columns) == ["id", "lang", "post.by.age"]

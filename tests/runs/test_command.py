@@ -154,3 +154,7 @@ def test_stop_words_come_from_a_file_and_notes_are_said_once(train):
     assert ran.err.count("Left out 1 of 11") == 1
     assert "absent.txt cannot be read" in train(*argv, "--stop-words", "absent.txt").err
     assert "holds a model, not documents" in train("run").err
+
+
+def test_data_that_a_list_flag_swallowed_does_not_start_the_demo(train, data):
+    assert "Put DATA before the flags" in train("--stop-words", "fig", data).err

@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments = parser.parse_args(argv)
         with warnings.catch_warnings():
             warnings.simplefilter("default", DataWarning)
-            warnings.showwarning = partial(_show_warning, set())  # type: ignore[assignment]
+            warnings.showwarning = partial(_show_warning, set())
             return module.run(arguments) or 0
     except BrokenPipeError:
         return 1

@@ -223,6 +223,10 @@ def _initial_model(arguments: argparse.Namespace) -> Any:
 def _use_demo(arguments: argparse.Namespace) -> None:
     if arguments.init:
         raise InputError("--init needs DATA: the documents to add to the model.")
+    for name in ("stop_words", "keep_words", "by"):  # a flag that takes a list also takes a path that follows it
+        last = (getattr(arguments, name) or [""])[-1]
+        if last and Path(last).exists():
+            raise InputError(f"{last} was taken as a value of --{name.replace('_', '-')}. Put DATA before the flags.")
     gensim = find_spec("gensim")
     if gensim is None or gensim.origin is None:
         raise InputError('Name the DATA to train on. For a demo corpus instead, run: pip install ".[demo]"')

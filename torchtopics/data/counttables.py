@@ -51,14 +51,14 @@ def find_long_columns(sample: dict[str, list[Any]], options: ReadOptions) -> Lon
     if user is None or item is None or len(others) > 6:  # a wide table may count the words "user" and "item"
         return None
     # Reviews also name a user and an item.
-    has_text = options.text_column or find_column(names, "text") or any(_is_prose(sample[name]) for name in others)
+    has_text = options.text_column or find_column(names, "text") or any(is_prose(sample[name]) for name in others)
     return None if has_text else LongColumns(user, item, count)
 
 
 def is_wide(sample: dict[str, list[Any]]) -> bool:
     """Whether every column after the first holds numbers, and so does the first unless it names the rows."""
     first, *others = sample
-    if len(others) < 2 or first.casefold() == "text" or _is_prose(sample[first]):
+    if len(others) < 2 or first.casefold() == "text" or is_prose(sample[first]):
         return False
     return not any(np.isnan(_numbers(sample[name])).any() for name in others)
 
@@ -131,6 +131,6 @@ def _numbers(values: Any) -> np.ndarray:
     return pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(np.float64, na_value=np.nan)
 
 
-def _is_prose(values: list[Any]) -> bool:
+def is_prose(values: list[Any]) -> bool:
     texts = [value for value in values if isinstance(value, str)]
     return sum(len(text.split()) + len(text.encode()) / 10 for text in texts) > 6 * len(values)

@@ -30,7 +30,7 @@ from .grids import starts_a_table
 from .inputs import Documents, as_corpus
 from .options import ReadOptions, TextOptions, split_options
 from .passages import cut_passages
-from .records import Batch, is_text_file, read_batches, visible_files
+from .records import Batch, flatten, is_text_file, read_batches, visible_files
 
 _SUFFIXES = {
     "csv": ".csv",
@@ -113,8 +113,9 @@ def _open(
     batches = read_batches(path, kind, options, notes)
     if not (first := next(batches, None)):
         raise InputError(f"{path} has no documents.")
-    batches, names = chain([first], batches), list(first)
-    sample = {name: _as_list(values[:: len(values) // 200 + 1]) for name, values in first.items()}
+    if kind in ("json", "jsonl") and _text_may_be_nested(_sample(first), options.text_column, usual_text):
+        first, batches = flatten(first), map(flatten, batches)
+    batches, names, sample = chain([first], batches), list(first), _sample(first)
     if long_columns := counttables.find_long_columns(sample, options):
         return _uncut(counttables.read_long(path, batches, long_columns, notes), options)
     id_column = (
@@ -131,6 +132,17 @@ def _open(
         elif kind not in ("lines", "folder"):
             notes.append(f"The text is column {text_column[:80]!r}; --text-column chooses another.")
     return _documents(batches, text_column, None if id_column == text_column else id_column, options, notes)
+
+
+def _sample(batch: Batch) -> dict[str, list[Any]]:
+    return {name: _as_list(values[:: len(values) // 200 + 1]) for name, values in batch.items()}
+
+
+def _text_may_be_nested(sample: dict[str, list[Any]], given: str | None, usual: str | None) -> bool:
+    """Whether no column at the top level is the text, by its name or its content."""
+    if given or (usual and usual in flatten(dict(sample))):
+        return find_column(list(sample), given or usual) is None
+    return "text" not in sample and not any(map(counttables.is_prose, sample.values()))
 
 
 def _documents(

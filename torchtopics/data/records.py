@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from torchtopics.errors import InputError
 
+from .columns import unique_names
 from .counting import BATCH_CHARACTERS, BATCH_DOCUMENTS
 from .files import opened, plain_name, read_lines, suffix
 from .grids import read_delimited, read_sheet
@@ -56,6 +57,18 @@ def _groups(rows: Iterable[Any]) -> Iterator[list[Any]]:
 
 def _transpose(records: list[dict[str, Any]]) -> Batch:
     return {name: [record.get(name) for record in records] for name in dict.fromkeys(chain.from_iterable(records))}
+
+
+def flatten(batch: Batch) -> Batch:
+    """Give the fields of JSON objects columns of their own, such as `post.body`."""
+    flat: Batch = {}
+    for name, values in batch.items():
+        inner: Batch = {}
+        if all(value is None or isinstance(value, dict) for value in values):
+            inner = flatten(_transpose([value or {} for value in values]))
+        names = unique_names([f"{name}.{key}" for key in inner], [*batch, *flat])
+        flat |= dict(zip(names, inner.values(), strict=True)) or {name: values}
+    return flat
 
 
 def _parquet(path: Path) -> Iterator[Batch]:
