@@ -25,7 +25,6 @@ def test_the_curves_are_the_history(run):
         assert [event.step for event in events.Scalars(name)] == list(curve.index)
         np.testing.assert_allclose([event.value for event in events.Scalars(name)], curve, rtol=1e-6)
     assert events.Scalars("priors/doc_topic_rate_mean")[-1].value == pytest.approx(model.doc_topic_rate_.mean())
-    assert events.Scalars("final/elbo_train")[0].value == pytest.approx(model.history_["elbo/train"].iloc[-1])
     assert "topics/shares" in events.Tags()["histograms"]
 
 
@@ -40,3 +39,11 @@ def test_the_projector_has_a_label_for_each_document(run):
     labels = pd.read_csv(folder / "metadata.tsv", sep="\t")
     assert len(labels) == len(np.loadtxt(folder / "tensors.tsv")) == 600
     assert not labels.isna().any().any()
+
+
+def test_partial_fit_lengthens_the_curves(planted, tmp_path):
+    counts = planted(n_docs=100).counts
+    model = GammaPoisson(5, random_state=0, effort=0.1, log_dir=tmp_path).fit(counts).partial_fit(counts)
+    events = EventAccumulator(str(tmp_path), {"scalars": 0}).Reload()
+    assert [event.step for event in events.Scalars("elbo/train")] == list(model.history_.index)
+    assert model.history_.index[[0, -1]].tolist() == [1, 48]

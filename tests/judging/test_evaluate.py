@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from torchtopics import LDA, Corpus, DataWarning, InputError
 from torchtopics.cli import main
-from torchtopics.estimators import base, judging
+from torchtopics.estimators import fitted, judging
 from torchtopics.evaluation.completion import halve
 from torchtopics.evaluation.labels import label_scores
 
@@ -122,12 +122,12 @@ def test_a_store_with_other_words_is_scored_in_pieces(stories, tmp_path, monkeyp
     Corpus.read(tmp_path / "test.csv").save(tmp_path / "store")
     whole = stories.model.evaluate(frame, "theme")
     monkeypatch.setattr(judging, "_COUNTED_AT_ONCE", 0)
-    monkeypatch.setattr(base, "_BLOCK_FLOATS", 7 * 3)
+    monkeypatch.setattr(fitted, "_BLOCK_FLOATS", 7 * 3)
     assert stories.model.evaluate(Corpus.read(tmp_path / "store"), "theme") == pytest.approx(whole)
 
 
 def test_memory_does_not_grow_with_the_store(stories, tmp_path, monkeypatch):
-    monkeypatch.setattr(base, "_BLOCK_FLOATS", 2000 * 3)
+    monkeypatch.setattr(fitted, "_BLOCK_FLOATS", 2000 * 3)
     monkeypatch.setattr(judging, "_COUNTED_AT_ONCE", 10_000)
     monkeypatch.setattr(judging, "_SAMPLED_DOCUMENTS", 100)
     monkeypatch.setattr(judging, "_SAMPLED_USERS", 100)

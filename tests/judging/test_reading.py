@@ -10,12 +10,12 @@ import torchtopics
 from torchtopics import LDA, Corpus, DataWarning, InputError
 from torchtopics.cli import main
 from torchtopics.cli.commands.topics import print_topics
-from torchtopics.estimators import base, reading
+from torchtopics.estimators import fitted, reading
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(base, "_BLOCK_FLOATS", 20 * 5)
+    monkeypatch.setattr(fitted, "_BLOCK_FLOATS", 20 * 5)
     monkeypatch.setattr(reading, "_DISTANCES", 14)
 
 

@@ -1,6 +1,6 @@
 """What a user may say about files and words, and the limits on them. Standard library only."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -38,7 +38,7 @@ class TextOptions:
             raise InputError(f"language must be a code such as 'en', or 'auto' or 'none', not {self.language!r}.")
         for name in ("stop_words", "keep_words"):
             words = getattr(self, name)
-            if words is not None and (isinstance(words, str) or not isinstance(words, Iterable)):
+            if words is not None and (isinstance(words, str) or not isinstance(words, Collection)):
                 raise InputError(f"{name} must be a list of words, not {words!r}. For a stop list, set language.")
         for name in ("min_df", "max_df"):
             limit: Any = getattr(self, name)

@@ -76,9 +76,11 @@ class BaseTopicEstimator(FittedModel):
             total = unknown + corpus.counts.data.sum(dtype=np.float64)
             message = f"{unknown:,} of {total:,.0f} tokens ({unknown / total:.1%}) are outside the model's vocabulary."
             warnings.warn(message, DataWarning, stacklevel=2)
-        training = Training(self, corpus, lambda: self._identity(corpus, y, continued=True), **options)
+        before = int(history[-1]["step"]) if history else 0
+        training = Training(
+            self, corpus, lambda: self._identity(corpus, y, continued=True), earlier_steps=before, **options
+        )
         with training.run(lambda: self._continuation(corpus, y)) as trainer:
-            before = history[-1]["step"] if history else 0
             later = [figures | {"step": before + figures["step"]} for figures in trainer.history]
             self._adopt(trainer.module, self.lexicon_, self.weighting_, history + later)
             self.fingerprint_, self.validation_rows_ = corpus.fingerprint(), trainer.documents.held_out

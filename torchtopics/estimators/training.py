@@ -36,6 +36,7 @@ class Training:
     callbacks: Sequence[Callback] = ()
     checkpoint: Checkpoint | str | os.PathLike[str] | None = None
     ranks: Ranks = ALONE
+    earlier_steps: int = 0
 
     @contextmanager
     def run(self, new_trainer: Callable[[], Trainer]) -> Iterator[Trainer]:
@@ -58,7 +59,9 @@ class Training:
                 words = self.corpus.vocabulary or list(map(str, range(self.corpus.counts.shape[1])))
                 if checkpoint:
                     _outwait_events(Path(estimator.log_dir))
-                log = stack.enter_context(closing(TensorBoardLog(estimator.log_dir, words, trainer.step)))
+                log = stack.enter_context(
+                    closing(TensorBoardLog(estimator.log_dir, words, trainer.step, self.earlier_steps))
+                )
             if checkpoint and ranks.leads:
                 writer = CheckpointWriter(checkpoint, identity, log.writer.flush if log else None)
             try:

@@ -25,7 +25,7 @@ class Schedule:
     word_prior_power: float  # of a word's frequency
     start_document: float  # the part of a topic's start that is one document
     priors_from: float = 0.75
-    n_encoder_steps: int = 20
+    n_encoder_steps: int = 20  # and the first
     n_prior_steps: int = 16
     learning_rate: float = 0.3
 
@@ -67,7 +67,7 @@ class Schedule:
         return self.exploring_step if step < self.averaging_from * self.n_steps else self.settling_step
 
     def trains_encoder(self, step: int) -> bool:
-        return self._is_among(step, self.n_encoder_steps, 0)
+        return step == 0 or self._is_among(step, self.n_encoder_steps, 0)
 
     def revives(self, step: int) -> bool:
         """The last restart comes before the priors move, which leaves its topics time to settle."""

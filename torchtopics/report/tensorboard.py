@@ -28,15 +28,18 @@ def _one_line(value: Any, limit: int = 80) -> str:
 class TensorBoardLog:
     """A trainer's callback. Topics get their numbers when training ends, so until then they are shown without."""
 
-    def __init__(self, folder: str | os.PathLike[str], words: Sequence[str], first_step: int) -> None:
-        self.words = words
+    def __init__(
+        self, folder: str | os.PathLike[str], words: Sequence[str], first_step: int, earlier_steps: int
+    ) -> None:
+        """A continued model's curves go on after its `earlier_steps`."""
+        self.words, self.earlier_steps = words, earlier_steps
         # Steps past a checkpoint are taken again on resuming; purging them keeps each curve in one piece.
-        self.writer = SummaryWriter(os.fspath(folder), purge_step=first_step + 1, flush_secs=5)
+        self.writer = SummaryWriter(os.fspath(folder), purge_step=earlier_steps + first_step + 1, flush_secs=5)
 
     def __call__(self, trainer: Trainer, figures: Figures) -> None:
         if not figures:
             return
-        module, step = trainer.module, trainer.step
+        module, step = trainer.module, self.earlier_steps + trainer.step
         for name, value in figures.items():
             if name != "step":
                 self.writer.add_scalar(name, value, step)
@@ -48,14 +51,18 @@ class TensorBoardLog:
         for name in module.per_topic:
             self.writer.add_scalar(f"priors/{name}_mean", module.get_buffer(name).mean(), step)
             self._add_histogram(f"priors/{name}", module.get_buffer(name), step)
-        if len(trainer.history) % _WORDS_EVERY == 0 and step < trainer.schedule.n_steps:
+        if len(trainer.history) % _WORDS_EVERY == 0 and trainer.step < trainer.schedule.n_steps:
             self._add_words(module, step, numbered=False)
 
     def finish(
         self, trainer: Trainer, settings: Mapping[str, Any], embeddings: np.ndarray, labels: pd.DataFrame
     ) -> None:
-        """Log the numbered topics, the `settings` with the final scores, and documents with a row of `labels` each."""
-        self._add_words(trainer.module, trainer.step, numbered=True)
+        """Log the numbered topics, the `settings`, and documents with a row of `labels` each.
+
+        TensorBoard shows each curve's last value beside the settings.
+        """
+        step = self.earlier_steps + trainer.step
+        self._add_words(trainer.module, step, numbered=True)
         named = {"model": type(trainer.module).__name__.removesuffix("Model"), "vocabulary": len(self.words)}
         # The table opens with only five columns, which unset arguments would fill.
         plain = {
@@ -63,13 +70,9 @@ class TensorBoardLog:
             for name, value in {**settings, **named, "n_topics": embeddings.shape[1]}.items()
             if value is not None
         }
-        last = trainer.history[-1]
-        scores = {f"final/{name.replace('/', '_')}": last[name] for name in last if name.startswith(("elbo", "perp"))}
         # `add_hparams` would also declare the table's columns, and so hide the arguments that only other runs have.
         row = hparams_pb(plain, trial_id="")  # with no id, the row goes by the run's name
-        self.writer._get_file_writer().add_summary(row, trainer.step)
-        for name, score in scores.items():
-            self.writer.add_scalar(name, score, trainer.step)
+        self.writer._get_file_writer().add_summary(row, step)
         header = ["largest topic", *map(_one_line, labels.columns)]
         rows = zip(embeddings.argmax(1), labels.itertuples(index=False), strict=True)
         top = trainer.module.topics.top_words(3).tolist()
@@ -78,8 +81,8 @@ class TensorBoardLog:
         # Distances between square roots are Hellinger distances, which suit proportions.
         points = np.sqrt(embeddings / embeddings.sum(1, keepdims=True)).astype(np.float64).round(3)
         # An earlier fit's points are replaced in any case, but the writer would print a warning.
-        shutil.rmtree(Path(self.writer.log_dir, f"{trainer.step:05}", "documents"), ignore_errors=True)
-        self.writer.add_embedding(points, metadata, tag="documents", metadata_header=header, global_step=trainer.step)
+        shutil.rmtree(Path(self.writer.log_dir, f"{step:05}", "documents"), ignore_errors=True)
+        self.writer.add_embedding(points, metadata, tag="documents", metadata_header=header, global_step=step)
 
     def close(self) -> None:
         self.writer.close()
