@@ -4,7 +4,7 @@ PYTHON ?= python3
 ENVIRONMENT := $(or $(VIRTUAL_ENV),$(CONDA_PREFIX),.venv)
 RUN := $(ENVIRONMENT)/bin/python
 
-.PHONY: demo test gpu-check
+.PHONY: demo test benchmark gpu-check
 
 $(RUN):
 	$(PYTHON) -m venv --system-site-packages $(ENVIRONMENT)
@@ -19,6 +19,10 @@ test: $(RUN)
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
 	$(RUN) -m pytest
+
+benchmark: $(RUN)
+	$(RUN) -m pip install --quiet --editable ".[benchmarks,ja]"
+	$(RUN) benchmarks/peers.py $(DATA)
 
 # Installs nothing, so it needs no network.
 gpu-check: CHECK := $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))

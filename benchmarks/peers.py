@@ -54,6 +54,7 @@ def gensim(counts: Any, n_topics: int, passes: int) -> Fit:
     from gensim.matutils import Sparse2Corpus
     from gensim.models import LdaModel
 
+    counts = counts[np.random.default_rng(0).permutation(counts.shape[0])]  # it learns online, and files are sorted
     corpus, words = list(Sparse2Corpus(counts, documents_columns=False)), dict(enumerate(range(counts.shape[1])))
     peer, seconds = timed(lambda: LdaModel(corpus, n_topics, words, passes=passes, eval_every=None, random_state=0))
     return peer.get_topics(), seconds

@@ -10,7 +10,7 @@ from torchtopics.evaluation import ranking
 
 def test_the_best_items_not_yet_had_in_any_chunks(fitted, monkeypatch):
     monkeypatch.setattr(ranking, "_CELLS", 7 * 200)
-    monkeypatch.setattr(fitted, "_BLOCK_FLOATS", 30 * 5)
+    monkeypatch.setattr("torchtopics.estimators.fitted._BLOCK_FLOATS", 30 * 5)
     rates = fitted.model.transform(fitted.test) @ fitted.model.components_
     rates[fitted.test.toarray() > 0] = -1
     table = fitted.model.recommend(fitted.test, 4)
