@@ -47,8 +47,7 @@ def revive(module: TopicModel, sample: Counts, seed: int) -> None:
     n_topics, n_seeded, shares = topics.n_topics, topics.n_seeded, topics.shares()
     if n_topics - n_seeded < 3:
         return
-    proportions = module(sample)
-    proportions = proportions / proportions.sum(1, keepdim=True)
+    proportions = module.proportions(sample)
     tokens = proportions * sample.lengths[:, None]
 
     # Merging two topics costs nothing if they have the same words, or if they come in the same documents.

@@ -15,6 +15,7 @@ from scipy.sparse import csr_matrix
 from torch import Tensor
 
 from torchtopics.errors import DataWarning
+from torchtopics.inference.revival import DEAD
 from torchtopics.inference.themes import ALONE, Theme, capped, companions, context, draw_examples, normalized
 from torchtopics.inference.trainer import Callback, Trainer
 from torchtopics.ops import Counts
@@ -26,7 +27,6 @@ _EVIDENT = 0.06  # the seeds' part of a topic's tokens, from which it needs no t
 _BENCHMARK_RANK = 30
 _PURE = 0.35  # the proportions' variance over its maximum, below which documents count as mixed
 _N_REVIEWS, _LEAST_GAP = 9, 6  # a gap is in steps
-_TINY = 0.1  # of an even share
 
 
 class SeededTrainer(Trainer):
@@ -86,7 +86,7 @@ class SeededTrainer(Trainer):
         super().run(callbacks)
         shares = self.module.topics.shares().tolist()
         pairs = zip(self.themes, shares, strict=False)
-        if tiny := [f"{theme.name!r} ({share:.2%})" for theme, share in pairs if share < _TINY / len(shares)]:
+        if tiny := [f"{theme.name!r} ({share:.2%})" for theme, share in pairs if share < DEAD / len(shares)]:
             message = (
                 f"These seeded topics hold almost none of the tokens: {', '.join(tiny)}. Either the corpus has little "
                 "of the theme, or it takes commoner seed words to find it."
@@ -104,7 +104,7 @@ class SeededTrainer(Trainer):
     def _review(self, may_trade: bool, least: float) -> None:
         """Firm up the prior of the doubtful topics. Restart those that have strayed, under one of `least` or more."""
         topics = self.module.topics
-        everywhere, contexts = self._proportions(self.sample), self._proportions(self.contexts)
+        everywhere, contexts = self.module.proportions(self.sample), self.module.proportions(self.contexts)
         near = self.means.weighted_sum(self.means.values, contexts)
         places = torch.arange(topics.n_seeded, device=near.device)
         if may_trade and topics.n_seeded < topics.n_topics:
@@ -155,10 +155,6 @@ class SeededTrainer(Trainer):
         agreed = (earned.sqrt().sum(0) ** 2 - (1 - ALONE) * earned.sum(0)) / (self.n_seeds - 1 + ALONE)
         rates = self.presence.weighted_sum(self.presence.values, everywhere[:, places])
         return agreed / rates.topk(min(_BENCHMARK_RANK, 1 + len(rates) // 10), dim=0).values[-1].clamp_min(1e-9)
-
-    def _proportions(self, documents: Counts) -> Tensor:
-        embeddings = self.module(documents)
-        return embeddings / embeddings.sum(1, keepdim=True)
 
     def _counts(self) -> Tensor:
         """(V, S) the seeded topics' expected counts."""

@@ -51,6 +51,11 @@ class TopicModel(nn.Module):
         """(documents, K) embeddings."""
         raise NotImplementedError
 
+    def proportions(self, counts: Counts) -> Tensor:
+        """(documents, K) the embeddings, scaled so that each row sums to 1."""
+        embeddings = self(counts)
+        return embeddings / embeddings.sum(1, keepdim=True)
+
     def move_topics(self, batch: Counts, move: Move) -> Tensor:
         """Move the topics toward the batch's expected counts. Returns what `prior_statistics` needs of the batch."""
         raise NotImplementedError

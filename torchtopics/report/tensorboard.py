@@ -13,6 +13,7 @@ import torch
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch.utils.tensorboard import SummaryWriter
 
+from torchtopics.evaluation.retrieval import proportions
 from torchtopics.inference.trainer import Figures, Trainer
 from torchtopics.models.base import TopicModel
 
@@ -79,7 +80,7 @@ class TensorBoardLog:
         names = [f"{k} " + " ".join(_one_line(self.words[v]) for v in words) for k, words in enumerate(top)]
         metadata = [[names[topic], *map(_one_line, row)] for topic, row in rows]
         # Distances between square roots are Hellinger distances, which suit proportions.
-        points = np.sqrt(embeddings / embeddings.sum(1, keepdims=True)).astype(np.float64).round(3)
+        points = np.sqrt(proportions(embeddings)).astype(np.float64).round(3)
         # An earlier fit's points are replaced in any case, but the writer would print a warning.
         shutil.rmtree(Path(self.writer.log_dir, f"{step:05}", "documents"), ignore_errors=True)
         self.writer.add_embedding(points, metadata, tag="documents", metadata_header=header, global_step=step)
