@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from torchtopics.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
+    from torchtopics.analysis.matching import match_topics
     from torchtopics.data import Corpus
     from torchtopics.estimators.admixtures import LDA, GammaPoisson
     from torchtopics.estimators.comparing import compare
     from torchtopics.estimators.family import PLSA, NaiveBayes, Pachinko, UnigramMixture
     from torchtopics.estimators.loading import load
-    from torchtopics.evaluation.matching import match_topics
 
 _MODULES = {
     "Corpus": "data",
@@ -23,7 +23,7 @@ _MODULES = {
     "Pachinko": "estimators.family",
     "compare": "estimators.comparing",
     "load": "estimators.loading",
-    "match_topics": "evaluation.matching",
+    "match_topics": "analysis.matching",
 }
 MODELS = {
     "lda": "LDA",

@@ -17,8 +17,8 @@ import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from torchtopics.data.files import staged
 from torchtopics.errors import InputError
+from torchtopics.formats.files import staged
 
 FORMAT_VERSION = 1
 MODEL_JSON, MODEL_TENSORS, CHECKPOINT, LOCK = "model.json", "model.safetensors", "checkpoint.safetensors", ".lock"

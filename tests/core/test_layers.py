@@ -9,10 +9,10 @@ ROOT = Path(torchtopics.__file__).parent
 LAYERS = [
     {"cli", "config"},
     {"estimators", "storage", "checkpoints"},
-    {"report", "evaluation"},
+    {"report", "evaluation", "analysis"},
     {"inference"},
     {"models"},
-    {"ops", "data"},
+    {"ops", "data", "text", "formats"},
     {"errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

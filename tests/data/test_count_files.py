@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import io, sparse
 
-from torchtopics.data import Corpus, Lexicon, countfiles, entries, prepare
+from torchtopics.data import Corpus, Lexicon, prepare
 from torchtopics.errors import InputError
+from torchtopics.formats import countfiles, entries
 
 COUNTS = np.array([[2, 0, 1], [0, 0, 0], [0, 3, 0]])
 MARKET = "%%MatrixMarket matrix coordinate integer general\n"

@@ -10,9 +10,9 @@ import pytest
 import torch
 from scipy import sparse
 
-from torchtopics.data import Corpus, Lexicon, TextOptions, as_corpus, weigh
-from torchtopics.data.matrices import take_rows, wrap
+from torchtopics.data import Corpus, Lexicon, TextOptions, as_corpus
 from torchtopics.errors import InputError
+from torchtopics.formats.matrices import take_rows, weigh, wrap
 
 COUNTS = np.array([[2, 0, 1], [0, 0, 0], [0, 3, 0]])
 TEXTS = ["apple apple plum", None, "pear pear pear"]
@@ -192,7 +192,8 @@ def test_imports_stay_light_and_forked_workers_count():
 import multiprocessing, sys
 from torchtopics.data import TextOptions
 assert "numpy" not in sys.modules
-from torchtopics.data import Lexicon, as_corpus
+from torchtopics.data import Lexicon
+from torchtopics.data import as_corpus
 texts = ["apple pear " * 60_000] * 2
 lexicon = Lexicon.of(as_corpus(texts))
 assert not {"torch", "polars", "sklearn"} & set(sys.modules)

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from torchtopics.data import Corpus, Lexicon, as_corpus, prepare, records, store, write_embeddings, write_table
+from torchtopics.data import Corpus, Lexicon, as_corpus, prepare, store
 from torchtopics.errors import InputError
+from torchtopics.formats import records
+from torchtopics.formats.writing import write_embeddings, write_table
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "store-v1"
 

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchtopics.data import Corpus, Lexicon, files
+from torchtopics.data import Corpus, Lexicon
 from torchtopics.errors import InputError
+from torchtopics.formats import files
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=80)
 HEADER = ["id", "group", "answer"]

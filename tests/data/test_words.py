@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchtopics.data import Lexicon, TextOptions, as_corpus, counting, japanese, scanning
-from torchtopics.data.markup import mask
-from torchtopics.data.passages import cut_passages
+from torchtopics.data import Lexicon, TextOptions, as_corpus
 from torchtopics.errors import InputError
+from torchtopics.text import counting, japanese, scanning
+from torchtopics.text.markup import mask
+from torchtopics.text.passages import cut_passages
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 PIECES = [*"aB7 \n\t\xa0\u3000.,'’-_<>&;:/@#()!é猫\x1c\ud800", "US", "&amp;", "<br />", "http://", "n't", "'s", ".com"]

@@ -5,8 +5,8 @@ import statsmodels.api as sm
 from scipy import stats
 
 from torchtopics import DataWarning, InputError
-from torchtopics.evaluation.effects import topic_effects
-from torchtopics.evaluation.variables import Units
+from torchtopics.analysis.effects import topic_effects
+from torchtopics.analysis.variables import Units
 
 
 def test_a_planted_difference_is_found(news):

@@ -5,7 +5,7 @@ import scipy.sparse
 from sklearn.metrics import ndcg_score
 
 from torchtopics import GammaPoisson
-from torchtopics.evaluation import ranking
+from torchtopics.analysis import ranking
 
 
 def test_the_best_items_not_yet_had_in_any_chunks(fitted, monkeypatch):

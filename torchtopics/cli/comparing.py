@@ -94,8 +94,8 @@ def write_outputs(
     table: "pd.DataFrame", arguments: argparse.Namespace, plot: Callable[..., "Figure"] | None = None
 ) -> None:
     """The table first, so that a plot with no room for it loses nothing."""
-    from torchtopics.data import write_table
-    from torchtopics.data.files import staged
+    from torchtopics.formats.files import staged
+    from torchtopics.formats.writing import write_table
 
     if arguments.out:
         write_table(arguments.out, table)

@@ -11,8 +11,8 @@ from typing import Any
 
 from torchtopics import storage
 from torchtopics.config import RESOLVED, write_config
-from torchtopics.data.files import staged
 from torchtopics.errors import InputError
+from torchtopics.formats.files import staged
 
 EMBEDDINGS, RESULT = "embeddings.parquet", "result.json"
 

@@ -9,8 +9,9 @@ from docstring_parser import parse_from_object
 
 import torchtopics
 from torchtopics.config import NamedLists, WordList
-from torchtopics.data.options import ReadOptions, TextOptions
 from torchtopics.errors import InputError
+from torchtopics.formats.options import ReadOptions
+from torchtopics.text.options import TextOptions
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus

@@ -8,8 +8,8 @@ import yaml
 
 from torchtopics.cli import options
 from torchtopics.config import RESOLVED
-from torchtopics.data.options import ReadOptions
 from torchtopics.errors import InputError
+from torchtopics.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus

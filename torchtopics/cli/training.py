@@ -23,10 +23,10 @@ from torchtopics.cli.options import say
 from torchtopics.cli.progress import Signals, progress_bar
 from torchtopics.config import RESOLVED
 from torchtopics.data import Corpus, TextOptions
-from torchtopics.data.columns import require_column
 from torchtopics.errors import InputError
 from torchtopics.estimators.checks import device_of
 from torchtopics.estimators.training import OTHER_RUN
+from torchtopics.formats.columns import require_column
 from torchtopics.inference.ranks import Ranks, join
 from torchtopics.inference.trainer import Figures, Stopped, Trainer
 from torchtopics.ops import describe_device

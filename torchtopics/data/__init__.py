@@ -3,26 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .options import ReadOptions, TextOptions
+from torchtopics.formats.options import ReadOptions
+from torchtopics.text.options import TextOptions
 
 if TYPE_CHECKING:
+    from .building import as_corpus
     from .corpus import Corpus
-    from .inputs import as_corpus
     from .lexicon import Lexicon
-    from .matrices import weigh
     from .reading import prepare
     from .summary import Summary
-    from .writing import write_embeddings, write_table
 
 _MODULES = {
     "Corpus": "corpus",
     "Lexicon": "lexicon",
     "Summary": "summary",
-    "as_corpus": "inputs",
+    "as_corpus": "building",
     "prepare": "reading",
-    "weigh": "matrices",
-    "write_embeddings": "writing",
-    "write_table": "writing",
 }
 __all__ = [
     "Corpus",
@@ -32,9 +28,6 @@ __all__ = [
     "TextOptions",
     "as_corpus",
     "prepare",
-    "weigh",
-    "write_embeddings",
-    "write_table",
 ]
 
 

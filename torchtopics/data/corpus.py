@@ -14,12 +14,11 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from torchtopics.data.summary import Summary
 from torchtopics.errors import InputError
-
-from .columns import StoredTexts, take, to_frame
-from .matrices import row_hashes, scramble, take_rows
-from .summary import Summary
-from .words import Pipeline
+from torchtopics.formats.columns import StoredTexts, take, to_frame
+from torchtopics.formats.matrices import row_hashes, scramble, take_rows
+from torchtopics.text.words import Pipeline
 
 _BLOCK = 1 << 20
 
@@ -53,13 +52,13 @@ class Corpus:
     @classmethod
     def read(cls, path: str | PathLike[str], **options: Any) -> "Corpus":
         """Read a file, a folder or a store. The options are the fields of `ReadOptions` and `TextOptions`."""
-        from .reading import read
+        from torchtopics.data.reading import read
 
         return read(Path(path), options)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a store, which `Corpus.read` opens at once. The folder must not hold anything yet."""
-        from .store import save
+        from torchtopics.data.store import save
 
         save(self, Path(folder))
 

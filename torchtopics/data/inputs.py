@@ -12,16 +12,20 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from torchtopics.data.corpus import Corpus
 from torchtopics.errors import InputError
-
-from .columns import as_documents, choose_text_column, find_column, is_missing, to_frame, unique_names
-from .corpus import Corpus
-from .counting import Document, batches
-from .counttables import find_long_columns, read_long
-from .matrices import as_counts, move_columns
-from .options import ReadOptions, TextOptions
-from .passages import length_notes
-from .vocabulary import VocabularyBuilder
+from torchtopics.formats.columns import (
+    as_documents,
+    choose_text_column,
+    find_column,
+    is_missing,
+    to_frame,
+    unique_names,
+)
+from torchtopics.formats.counttables import find_long_columns, read_long
+from torchtopics.formats.matrices import as_counts
+from torchtopics.formats.options import ReadOptions
+from torchtopics.text.counting import Document
 
 NO_DOCUMENTS = "There are no documents. Pass at least one text, list of tokens or row of counts."
 
@@ -50,31 +54,6 @@ class Documents:
             _table=self.table,
             **more,
         )
-
-
-def as_corpus(data: Any, options: TextOptions | None = None) -> Corpus:
-    """A corpus to fit on. Texts and tokens get a vocabulary by `options`; counts keep all their columns."""
-    found = recognize(data)
-    corpus = found if isinstance(found, Corpus) else count_documents(found, options or TextOptions())
-    if len(corpus) == 0:
-        raise InputError(NO_DOCUMENTS)
-    if corpus.counts.nnz == 0:
-        raise InputError("Every document is empty: all the counts are zero. Check how the matrix was built.")
-    return corpus
-
-
-def count_documents(documents: Documents, options: TextOptions) -> Corpus:
-    items = documents.items
-    builder = VocabularyBuilder(items, options)
-    parts = list(map(builder.count, batches(items)))
-    chosen = builder.select()
-    counts = sparse.vstack([move_columns(part, chosen.targets, len(chosen.vocabulary)) for part in parts], "csr")
-    corpus = documents.counted(
-        counts, vocabulary=chosen.vocabulary, pipeline=chosen.pipeline, _removed=chosen.removed_words
-    )
-    lengths = np.asarray(counts.sum(axis=1))
-    corpus.notes += chosen.notes + length_notes(len(corpus), lengths.sum(), lengths.max())
-    return corpus
 
 
 def recognize(data: Any, text_column: str | None = None, n_words: int | None = None) -> Corpus | Documents:

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from torchtopics.data.corpus import Corpus
+from torchtopics.data.inputs import Documents, recognize
+from torchtopics.data.options import split_options
 from torchtopics.errors import InputError
-
-from .corpus import Corpus
-from .counting import Counter, Document, batches
-from .inputs import Documents, recognize
-from .matrices import move_columns, wrap
-from .options import Tokenizer, split_options
-from .stoplists import stop_list
-from .words import Pipeline, is_japanese
+from torchtopics.formats.matrices import move_columns, wrap
+from torchtopics.text.counting import Counter, Document, batches
+from torchtopics.text.options import Tokenizer
+from torchtopics.text.stoplists import stop_list
+from torchtopics.text.words import Pipeline, is_japanese
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +80,7 @@ class Lexicon:
 
     def read(self, path: str | PathLike[str], **options: Any) -> Corpus:
         """Read a file, a folder or a store in the model's columns. The options are the fields of `ReadOptions`."""
-        from .reading import load
+        from torchtopics.data.reading import load
 
         read_options, _ = split_options(options)
         return self.corpus(load(Path(path), read_options, self.text_column, self.n_words))

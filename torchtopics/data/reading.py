@@ -10,10 +10,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from torchtopics.data import store
+from torchtopics.data.building import as_corpus, count_into, limit_words
+from torchtopics.data.corpus import Corpus
+from torchtopics.data.inputs import Documents
+from torchtopics.data.options import split_options
 from torchtopics.errors import InputError
-
-from . import counttables, matrixfiles, store
-from .columns import (
+from torchtopics.formats import counttables, matrixfiles
+from torchtopics.formats.columns import (
     as_documents,
     choose_text_column,
     common_schema,
@@ -24,13 +28,11 @@ from .columns import (
     to_array,
     unique_names,
 )
-from .corpus import Corpus
-from .files import read_lines, scratch_beside, suffix
-from .grids import starts_a_table
-from .inputs import Documents, as_corpus
-from .options import ReadOptions, TextOptions, split_options
-from .passages import cut_passages
-from .records import Batch, flatten, is_text_file, read_batches, visible_files
+from torchtopics.formats.files import read_lines, scratch_beside, suffix
+from torchtopics.formats.grids import starts_a_table
+from torchtopics.formats.options import ReadOptions
+from torchtopics.formats.records import Batch, flatten, is_text_file, read_batches, visible_files
+from torchtopics.text.passages import cut_passages
 
 _SUFFIXES = {
     "csv": ".csv",
@@ -58,7 +60,7 @@ def read(path: Path, options: dict[str, Any]) -> Corpus:
     found = load(path, read_options)
     if isinstance(found, Documents):
         return as_corpus(found, text_options)
-    return _noting_unused(found, text_options)
+    return limit_words(found, text_options)
 
 
 def prepare(path: str | PathLike[str], out: str | PathLike[str], **options: Any) -> Corpus:
@@ -68,9 +70,9 @@ def prepare(path: str | PathLike[str], out: str | PathLike[str], **options: Any)
     with scratch_beside(Path(out).resolve()) as scratch:
         found = _open(Path(path), read_options, scratch=scratch)
         if isinstance(found, Corpus):
-            store.save(_noting_unused(found, text_options), Path(out))
+            store.save(limit_words(found, text_options), Path(out))
         else:
-            store.count_into(found, text_options, Path(out))
+            count_into(found, text_options, Path(out))
     return store.load(Path(out))
 
 
@@ -246,12 +248,6 @@ def _uncut(corpus: Corpus, options: ReadOptions) -> Corpus:
         raise InputError(
             "--passage-words cuts texts, but this data is counted already. Pass it with the original texts."
         )
-    return corpus
-
-
-def _noting_unused(corpus: Corpus, options: TextOptions) -> Corpus:
-    if options != TextOptions():
-        corpus.notes.append("The data is counted already and keeps all its columns, so the word options were not used.")
     return corpus
 
 

@@ -1,10 +1,9 @@
 """The corpus store: a folder of flat arrays and Arrow files, which opens by mapping them. See docs/data.md."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +11,19 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from torchtopics.data.corpus import Corpus
+from torchtopics.data.summary import Summary
 from torchtopics.errors import InputError
-
-from .columns import StoredTexts, common_schema, conform, to_array, to_table
-from .corpus import Corpus
-from .files import staged
-from .inputs import Documents
-from .matrices import INT32_MAX, move_columns, row_hashes, wrap
-from .options import TextOptions
-from .passages import length_notes
-from .summary import Summary
-from .vocabulary import VocabularyBuilder
-from .words import Pipeline
+from torchtopics.formats.columns import StoredTexts, to_array, to_table
+from torchtopics.formats.files import staged
+from torchtopics.formats.matrices import INT32_MAX, row_hashes, wrap
+from torchtopics.text.passages import length_notes
+from torchtopics.text.words import Pipeline
 
 MANIFEST = "store.json"
 VERSION = 1
 _PIECE_DOCUMENTS = 20_000
-_TEXTS = pa.schema([("text", pa.large_string())])
+TEXTS = pa.schema([("text", pa.large_string())])
 
 
 def check_free(folder: Path) -> None:
@@ -41,43 +36,11 @@ def save(corpus: Corpus, folder: Path) -> None:
     with staged(folder.resolve()) as stage:
         stage.mkdir()
         table = corpus._table if isinstance(corpus._table, pa.Table) else to_table(corpus.columns)
-        _write_arrow(stage / "columns.arrow", table.schema, [table])
+        write_arrow(stage / "columns.arrow", table.schema, [table])
         if corpus.texts is not None:
-            texts = (_text_table(piece.texts or []) for piece in corpus.chunks(_PIECE_DOCUMENTS))
-            _write_arrow(stage / "texts.arrow", _TEXTS, texts)
-        _finish(stage, corpus, (piece.counts for piece in corpus.chunks(_PIECE_DOCUMENTS)))
-
-
-def count_into(batches: Iterator[Documents], options: TextOptions, folder: Path) -> None:
-    """Count each batch once over all its words and spill it; then choose the vocabulary and cut the spills to it."""
-    first = next(batches)
-    builder = VocabularyBuilder(first.items, options)
-    with staged(folder.resolve()) as stage:
-        stage.mkdir()
-        spills, schemas, has_texts = [], [], True
-        with pa.ipc.new_file(str(stage / "texts.arrow"), _TEXTS) as texts:
-            for number, batch in enumerate(chain([first], batches)):
-                table: pa.Table = batch.table
-                spills.append(stage.parent / f"{stage.name}.{number}")
-                schemas.append(table.schema)
-                sparse.save_npz(f"{spills[-1]}.npz", builder.count(batch.items), compressed=False)
-                _write_arrow(spills[-1], table.schema, [table])
-                if has_texts := has_texts and batch.texts is not None:
-                    texts.write_table(_text_table(batch.items))
-        if not has_texts:
-            (stage / "texts.arrow").unlink()
-        schema = common_schema(schemas)
-        _write_arrow(stage / "columns.arrow", schema, (conform(_map_arrow(spill), schema) for spill in spills))
-        chosen = builder.select()
-        n_words = len(chosen.vocabulary)
-        about = first.counted(
-            sparse.csr_matrix((0, n_words)),
-            vocabulary=chosen.vocabulary,
-            pipeline=chosen.pipeline,
-            _removed=chosen.removed_words,
-        )
-        about.notes += chosen.notes
-        _finish(stage, about, (move_columns(sparse.load_npz(f"{s}.npz"), chosen.targets, n_words) for s in spills))
+            texts = (text_table(piece.texts or []) for piece in corpus.chunks(_PIECE_DOCUMENTS))
+            write_arrow(stage / "texts.arrow", TEXTS, texts)
+        finish(stage, corpus, (piece.counts for piece in corpus.chunks(_PIECE_DOCUMENTS)))
 
 
 def load(folder: Path) -> Corpus:
@@ -91,14 +54,14 @@ def load(folder: Path) -> Corpus:
         corpus = Corpus(
             counts,
             json.loads((folder / "vocabulary.json").read_bytes()),
-            StoredTexts(_map_arrow(folder / "texts.arrow")) if manifest["has_texts"] else None,
+            StoredTexts(map_arrow(folder / "texts.arrow")) if manifest["has_texts"] else None,
             manifest["pipeline"] and Pipeline.from_json(manifest["pipeline"]),
             manifest["default_weighting"],
             manifest["notes"],
             id_column=manifest["id_column"],
             text_column=manifest["text_column"],
-            _table=_map_arrow(folder / "columns.arrow"),
-            _removed=_map_arrow(folder / "removed.arrow"),
+            _table=map_arrow(folder / "columns.arrow"),
+            _removed=map_arrow(folder / "removed.arrow"),
         )
         if corpus.vocabulary is not None and len(corpus.vocabulary) != counts.shape[1]:
             raise ValueError("vocabulary.json has the wrong length")
@@ -111,7 +74,7 @@ def load(folder: Path) -> Corpus:
     return corpus
 
 
-def _finish(stage: Path, about: Corpus, pieces: Iterable[sparse.csr_matrix]) -> None:
+def finish(stage: Path, about: Corpus, pieces: Iterable[sparse.csr_matrix]) -> None:
     """Write the counts, and then all that describes them. `about` gives everything but the counts."""
     n_docs = n_entries = 0
     longest = 0.0
@@ -147,7 +110,7 @@ def _finish(stage: Path, about: Corpus, pieces: Iterable[sparse.csr_matrix]) -> 
         "pipeline": corpus.pipeline and corpus.pipeline.to_json(),
     }
     removed = to_table(corpus.removed_words)
-    _write_arrow(stage / "removed.arrow", removed.schema, [removed])
+    write_arrow(stage / "removed.arrow", removed.schema, [removed])
     (stage / "vocabulary.json").write_text(json.dumps(corpus.vocabulary), encoding="ascii")
     (stage / MANIFEST).write_text(json.dumps(manifest), encoding="ascii")
 
@@ -167,16 +130,16 @@ def _map_array(path: Path, dtype: str, length: int) -> np.ndarray:
     return np.asarray(np.memmap(path, dtype, "r")) if length else np.zeros(0, dtype)
 
 
-def _map_arrow(path: Path) -> pa.Table:
+def map_arrow(path: Path) -> pa.Table:
     with pa.memory_map(str(path)) as file:
         return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
-def _write_arrow(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+def write_arrow(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     with pa.ipc.new_file(str(path), schema) as writer:
         for table in tables:
             writer.write_table(table)
 
 
-def _text_table(texts: Any) -> pa.Table:
-    return pa.table([to_array(list(texts)).cast(pa.large_string())], schema=_TEXTS)
+def text_table(texts: Any) -> pa.Table:
+    return pa.table([to_array(list(texts)).cast(pa.large_string())], schema=TEXTS)

@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchtopics.data.columns import list_names
 from torchtopics.errors import InputError
+from torchtopics.formats.columns import list_names
 
 MAX_TOPICS = 10_000
 

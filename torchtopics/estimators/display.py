@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from torchtopics.data.files import staged
 from torchtopics.errors import DataWarning, InputError
 from torchtopics.estimators import checks
 from torchtopics.estimators.base import BaseTopicEstimator
+from torchtopics.formats.files import staged
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

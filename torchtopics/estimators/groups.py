@@ -8,15 +8,15 @@ import pandas as pd
 from sklearn.base import clone
 from tqdm import tqdm
 
+from torchtopics.analysis import effects, shares
+from torchtopics.analysis.retrieval import proportions
+from torchtopics.analysis.stability import SAME_TOPIC, stability
+from torchtopics.analysis.variables import Units, units, variables
 from torchtopics.data import Corpus
-from torchtopics.data.matrices import take_rows
 from torchtopics.errors import InputError
 from torchtopics.estimators import checks
 from torchtopics.estimators.base import BaseTopicEstimator
-from torchtopics.evaluation import effects, shares
-from torchtopics.evaluation.retrieval import proportions
-from torchtopics.evaluation.stability import SAME_TOPIC, stability
-from torchtopics.evaluation.variables import Units, units, variables
+from torchtopics.formats.matrices import take_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,8 +11,8 @@ import pandas as pd
 import torch
 from sklearn.base import clone
 
+from torchtopics.analysis.ranking import CUTOFF, best_items, precision_and_ndcg
 from torchtopics.data import Corpus
-from torchtopics.data.columns import unique_names
 from torchtopics.errors import DataWarning, InputError
 from torchtopics.estimators import checks
 from torchtopics.estimators.base import BaseTopicEstimator
@@ -22,9 +22,9 @@ from torchtopics.evaluation.bound import variational_bound
 from torchtopics.evaluation.coherence import Cooccurrence, npmi
 from torchtopics.evaluation.completion import Halves, halve, log_likelihood
 from torchtopics.evaluation.labels import label_codes, label_scores
-from torchtopics.evaluation.ranking import CUTOFF, best_items, precision_and_ndcg
 from torchtopics.evaluation.selection import Selection, search, split
 from torchtopics.evaluation.windows import sliding_windows
+from torchtopics.formats.columns import unique_names
 from torchtopics.models.admixture import Admixture
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.models.lda import LDAModel

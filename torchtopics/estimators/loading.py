@@ -12,10 +12,10 @@ from torch import Tensor
 import torchtopics
 from torchtopics import storage
 from torchtopics.data import Lexicon
-from torchtopics.data.matrices import WEIGHTINGS
 from torchtopics.errors import InputError
 from torchtopics.estimators.checks import device_of
 from torchtopics.estimators.fitted import UNSAVED
+from torchtopics.formats.matrices import WEIGHTINGS
 from torchtopics.ops import kernel_threads
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from torchtopics.data.columns import unique_names
 from torchtopics.errors import InputError
 from torchtopics.estimators import checks
+from torchtopics.formats.columns import unique_names
 from torchtopics.inference.draws import Draws, diagnose
 from torchtopics.inference.sampler import Plan
 from torchtopics.report import intervals

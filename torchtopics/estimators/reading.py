@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchtopics.analysis.retrieval import hellinger, highest, proportions
 from torchtopics.data import Corpus
-from torchtopics.data.columns import unique_names
 from torchtopics.data.inputs import NO_DOCUMENTS
 from torchtopics.errors import InputError
 from torchtopics.estimators import checks
 from torchtopics.estimators.base import BaseTopicEstimator
 from torchtopics.evaluation import words
-from torchtopics.evaluation.retrieval import hellinger, highest, proportions
+from torchtopics.formats.columns import unique_names
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.models.lda import LDAModel
 from torchtopics.models.unigram_mixture import UnigramMixtureModel

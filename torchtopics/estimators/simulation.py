@@ -10,11 +10,11 @@ import scipy.sparse
 import torch
 
 from torchtopics.data import Corpus
-from torchtopics.data.matrices import take_rows
 from torchtopics.errors import InputError
 from torchtopics.estimators import checks
 from torchtopics.estimators.base import BaseTopicEstimator
 from torchtopics.evaluation import predictive
+from torchtopics.formats.matrices import take_rows
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchtopics.analysis.retrieval import proportions
+from torchtopics.analysis.variables import variables
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError
-from torchtopics.evaluation.retrieval import proportions
-from torchtopics.evaluation.variables import variables
 
 _FOLDS = 5
 _MAX_LABELS = 1000

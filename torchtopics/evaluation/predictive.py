@@ -10,9 +10,8 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
-from torchtopics.data import weigh
-from torchtopics.data.matrices import as_counts
 from torchtopics.errors import InputError
+from torchtopics.formats.matrices import as_counts, weigh
 from torchtopics.inference.elbo import seeded
 from torchtopics.models.base import TopicModel
 from torchtopics.ops import Counts

@@ -8,8 +8,7 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from torchtopics.data import weigh
-from torchtopics.data.matrices import scramble, take_rows
+from torchtopics.formats.matrices import scramble, take_rows, weigh
 from torchtopics.inference.ranks import ALONE, Ranks
 
 _CHUNK = 1 << 21  # non-zeros read at a time

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchtopics.analysis.shares import grouping
+from torchtopics.analysis.variables import variables
 from torchtopics.data import Corpus
-from torchtopics.data.columns import require_column
 from torchtopics.errors import InputError
-from torchtopics.evaluation.shares import grouping
-from torchtopics.evaluation.variables import variables
+from torchtopics.formats.columns import require_column
 
 MAX_GROUPS = 1000
 _SHOWN_GROUPS = 40

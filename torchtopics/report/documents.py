@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchtopics.analysis.retrieval import highest, proportions
 from torchtopics.data import Corpus
-from torchtopics.evaluation.retrieval import highest, proportions
 from torchtopics.evaluation.words import top_columns, word_topics
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.report.breakdowns import labels

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from torchtopics.data.writing import FORMULA_STARTS
 from torchtopics.errors import DataWarning, InputError
+from torchtopics.formats.writing import FORMULA_STARTS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,7 +13,7 @@ import torch
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch.utils.tensorboard import SummaryWriter
 
-from torchtopics.evaluation.retrieval import proportions
+from torchtopics.analysis.retrieval import proportions
 from torchtopics.inference.trainer import Figures, Trainer
 from torchtopics.models.base import TopicModel
 

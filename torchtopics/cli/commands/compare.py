@@ -38,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from torchtopics.data import write_table
     from torchtopics.estimators.comparing import compare
+    from torchtopics.formats.writing import write_table
 
     if arguments.out and (arguments.out.exists() or arguments.out.suffix not in (".csv", ".parquet")):
         raise InputError(f"--out must name a .csv or .parquet file that does not exist yet, not {arguments.out}.")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import torchtopics
 from torchtopics.cli import options
-from torchtopics.data.options import ReadOptions
 from torchtopics.errors import InputError
+from torchtopics.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def write_embeddings(model: Any, corpus: "Corpus", path: Path, refine: bool = False) -> None:
     """Stream the embeddings of a corpus into a file, beside the documents' own columns."""
-    from torchtopics import data
+    from torchtopics.formats import writing
 
     pieces = ((piece.columns, embeddings) for piece, embeddings in model._embedded(corpus, refine))
-    data.write_embeddings(path, pieces, list(model.get_feature_names_out()), len(corpus))
+    writing.write_embeddings(path, pieces, list(model.get_feature_names_out()), len(corpus))

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from torchtopics.data.files import scratch_beside
+    from torchtopics.formats.files import scratch_beside
     from torchtopics.report.intervals import FOLDER, SUMMARY, model_digest
 
     model, folder = torchtopics.load(arguments.run, arguments.device), Path(arguments.run, FOLDER)
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _write(posterior: "Posterior", truth: dict[str, Any], folder: Path) -> list[str]:
     """Write the tables and their plots. Returns what to tell the user about them."""
-    from torchtopics.data import write_table
+    from torchtopics.formats.writing import write_table
     from torchtopics.report.intervals import DOC_TOPICS, TOPIC_WORDS, coverage
 
     n_docs, n_topics, n_words = len(posterior.ids), len(posterior.topic_names), len(posterior.vocabulary)

@@ -4,7 +4,8 @@ import argparse
 
 import torchtopics
 from torchtopics.cli import options
-from torchtopics.data.options import ReadOptions, TextOptions
+from torchtopics.formats.options import ReadOptions
+from torchtopics.text.options import TextOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from torchtopics.data import write_table
-    from torchtopics.data.files import staged
+    from torchtopics.formats.files import staged
+    from torchtopics.formats.writing import write_table
 
     if arguments.out and any((arguments.out / name).exists() for name in (_TABLE, _PLOT)):
         raise InputError(f"{arguments.out} holds an earlier selection. Choose another --out, or remove it first.")

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from torchtopics.evaluation.stability import SAME_TOPIC
+    from torchtopics.analysis.stability import SAME_TOPIC
 
     comparing.check_outputs(arguments)
     model = options.new_estimator(arguments).set_params(n_topics=arguments.topics)

@@ -14,10 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from torchtopics.errors import InputError
-
-from .entries import Entries
-from .files import opened, read_lines
-from .options import MAX_FILE_ROWS, MAX_WORDS
+from torchtopics.formats.entries import Entries
+from torchtopics.formats.files import opened, read_lines
+from torchtopics.formats.options import MAX_FILE_ROWS, MAX_WORDS
 
 Line = tuple[int, str]  # its number and its text
 

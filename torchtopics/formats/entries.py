@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from .matrices import INT32_MAX, as_counts, wrap
+from torchtopics.formats.matrices import INT32_MAX, as_counts, wrap
 
 _ENTRY = np.dtype([("row", np.int32), ("column", np.int32), ("value", np.float32)])
 _BAND_ROWS = 20_000

@@ -7,8 +7,8 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
+from torchtopics.analysis.variables import without_placeholders
 from torchtopics.errors import InputError
-from torchtopics.evaluation.variables import without_placeholders
 
 FREQUENCIES = ("day", "week", "month", "quarter", "year")
 _MOST_PERIODS = 60  # when the frequency is left open

@@ -10,9 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from torchtopics.errors import InputError
-
-from .columns import common_schema, conform, to_table, unique_names
-from .files import staged
+from torchtopics.formats.columns import common_schema, conform, to_table, unique_names
+from torchtopics.formats.files import staged
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠")
 

@@ -11,11 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from torchtopics.errors import InputError
-
-from .markup import mask
-from .matrices import gather
-from .options import MAX_WORDS
-from .words import MAX_WORD_CHARACTERS, Pipeline
+from torchtopics.formats.matrices import gather
+from torchtopics.formats.options import MAX_WORDS
+from torchtopics.text.markup import mask
+from torchtopics.text.words import MAX_WORD_CHARACTERS, Pipeline
 
 Document = str | Sequence[str]
 
@@ -102,7 +101,7 @@ class Counter:
 
     def _count_by_scanning(self, texts: Sequence[Any]) -> sparse.csr_matrix:
         """A second thread scans pieces of the texts and adds them up, while this one runs the word rules."""
-        from .scanning import Scanner, decode, encode, tally
+        from torchtopics.text.scanning import Scanner, decode, encode, tally
 
         try:
             scanner, words, word_ptr = self._idle.pop()

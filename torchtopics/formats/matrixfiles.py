@@ -5,15 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from torchtopics.data.corpus import Corpus
 from torchtopics.errors import InputError
-
-from .columns import unique_names
-from .corpus import Corpus
-from .countfiles import read_npz, read_pairs, read_triples
-from .entries import Entries
-from .files import plain_name, read_lines
-from .matrices import as_counts
-from .options import ReadOptions
+from torchtopics.formats.columns import unique_names
+from torchtopics.formats.countfiles import read_npz, read_pairs, read_triples
+from torchtopics.formats.entries import Entries
+from torchtopics.formats.files import plain_name, read_lines
+from torchtopics.formats.matrices import as_counts
+from torchtopics.formats.options import ReadOptions
 
 KINDS = ("ldac", "svmlight", "uci", "mm", "npz", "10x")
 

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from torchtopics.errors import InputError
-
-from .columns import list_names, unique_names
-from .files import opened, read_lines, suffix
-from .options import MAX_DOCUMENT_CHARACTERS, ReadOptions
+from torchtopics.formats.columns import list_names, unique_names
+from torchtopics.formats.files import opened, read_lines, suffix
+from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS, ReadOptions
 
 Row = list[Any]
 _HEAD_LINES = 1000

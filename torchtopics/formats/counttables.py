@@ -10,13 +10,12 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from torchtopics.data.corpus import Corpus
 from torchtopics.errors import InputError
-
-from .columns import find_column, list_names, require_column, to_array, to_frame
-from .corpus import Corpus
-from .matrices import as_counts
-from .options import ReadOptions
-from .records import Batch
+from torchtopics.formats.columns import find_column, list_names, require_column, to_array, to_frame
+from torchtopics.formats.matrices import as_counts
+from torchtopics.formats.options import ReadOptions
+from torchtopics.formats.records import Batch
 
 _ID = r"(?:[ _.-]?(?:id|name|no))?"
 _USER = re.compile(rf"(?:user|customer|member|visitor|session|basket|order){_ID}|uid", re.IGNORECASE)

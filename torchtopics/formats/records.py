@@ -10,12 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from torchtopics.errors import InputError
-
-from .columns import unique_names
-from .counting import BATCH_CHARACTERS, BATCH_DOCUMENTS
-from .files import opened, plain_name, read_lines, suffix
-from .grids import read_delimited, read_sheet
-from .options import MAX_DOCUMENT_CHARACTERS, ReadOptions
+from torchtopics.formats.columns import unique_names
+from torchtopics.formats.files import opened, plain_name, read_lines, suffix
+from torchtopics.formats.grids import read_delimited, read_sheet
+from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS, ReadOptions
+from torchtopics.text.counting import BATCH_CHARACTERS, BATCH_DOCUMENTS
 
 Batch = dict[str, list[Any] | pa.Array]
 

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from torchtopics.errors import InputError
-
-from .options import MAX_WORDS
+from torchtopics.formats.options import MAX_WORDS
 
 WEIGHTINGS = ("counts", "log", "binary", "given")
 INT32_MAX = 2**31 - 1

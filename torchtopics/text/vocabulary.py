@@ -9,11 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from torchtopics.errors import InputError
-
-from .counting import Counter, Document
-from .options import TextOptions
-from .stoplists import language_code, languages, stop_list
-from .words import ACRONYMS, UNSPACED, Pipeline, is_japanese
+from torchtopics.text.counting import Counter, Document
+from torchtopics.text.options import TextOptions
+from torchtopics.text.stoplists import language_code, languages, stop_list
+from torchtopics.text.words import ACRONYMS, UNSPACED, Pipeline, is_japanese
 
 
 @dataclass(frozen=True)

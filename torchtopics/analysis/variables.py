@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from torchtopics.data import Corpus
-from torchtopics.data.columns import find_column, require_column, unique_names
 from torchtopics.errors import DataWarning, InputError
+from torchtopics.formats.columns import find_column, require_column, unique_names
 
 WEIGHTS = ("documents", "tokens")
 _NO_NUMBER = ("na", "n/a", "nan", "null", "none", ".", "-")  # missing, among numbers or dates

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from torchtopics.data.columns import list_names
+from torchtopics.analysis import dates
+from torchtopics.analysis.shares import Blocks, check_confidence, sums
+from torchtopics.analysis.variables import Units, categories, without_placeholders
 from torchtopics.errors import DataWarning, InputError
-from torchtopics.evaluation import dates
-from torchtopics.evaluation.shares import Blocks, check_confidence, sums
-from torchtopics.evaluation.variables import Units, categories, without_placeholders
+from torchtopics.formats.columns import list_names
 
 CORRECTIONS = ("holm", "bonferroni", "fdr_bh", "fdr_by", "none")
 MAX_LEVELS = 200

@@ -10,8 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from torchtopics.errors import InputError
-
-from .options import MAX_DOCUMENT_CHARACTERS
+from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS
 
 _CJK = re.compile("[\u0e00-\u0eff\u3040-\u9fff\uff66-\uff9f]")
 # Without these, one missing value would turn whole numbers into floats.

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from torchtopics.errors import InputError
-
-from .options import MAX_DOCUMENT_CHARACTERS
+from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ENCODINGS = "Pass the file's encoding with --encoding. Excel writes cp1252, cp932 in Japan, or utf-16."

@@ -14,10 +14,9 @@ from typing import Any
 import regex
 
 from torchtopics.errors import InputError
-
-from . import japanese
-from .markup import mask, mask_tags
-from .options import Tokenizer
+from torchtopics.text import japanese
+from torchtopics.text.markup import mask, mask_tags
+from torchtopics.text.options import Tokenizer
 
 RULES_VERSION = 1
 ACRONYMS = frozenset({"US", "WHO", "IT"})

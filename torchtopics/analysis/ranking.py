@@ -5,7 +5,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from torchtopics.data.matrices import take_rows
+from torchtopics.formats.matrices import take_rows
 from torchtopics.ops import Counts
 
 CUTOFF = 10

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchtopics.evaluation.matching import match_topics
+from torchtopics.analysis.matching import match_topics
 
 SAME_TOPIC = 0.8  # the least similarity
 

@@ -8,10 +8,10 @@ import pandas as pd
 import scipy.sparse
 from scipy.special import stdtrit
 
-from torchtopics.data.columns import unique_names
+from torchtopics.analysis import dates
+from torchtopics.analysis.variables import Units, categories, without_placeholders
 from torchtopics.errors import InputError
-from torchtopics.evaluation import dates
-from torchtopics.evaluation.variables import Units, categories, without_placeholders
+from torchtopics.formats.columns import unique_names
 
 COLUMNS = ("topic", "name", "share", "low", "high", "documents")
 

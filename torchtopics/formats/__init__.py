@@ -1,0 +1,1 @@
+"""Files, tables and matrices: one layout record, and the readers and writers."""
