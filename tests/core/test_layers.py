@@ -7,7 +7,7 @@ import torchtopics
 
 ROOT = Path(torchtopics.__file__).parent
 LAYERS = [
-    {"cli", "config"},
+    {"cli"},
     {"estimators", "storage", "checkpoints"},
     {"report", "evaluation", "analysis"},
     {"inference"},

@@ -5,7 +5,7 @@ import pytest
 
 from torchtopics import InputError
 from torchtopics.cli import main, options
-from torchtopics.config import read_config, write_config
+from torchtopics.cli.config import read_config, write_config
 
 
 @pytest.fixture
@@ -20,11 +20,11 @@ def test_seed_words_pass_through_flags_and_configs(tmp_path):
     parser, path = argparse.ArgumentParser(), tmp_path / "config.yaml"
     options.add_model_options(parser)
     path.write_text("seed_words:\n  no: [on, '007']\n  economy: tax, interest rates\n")
-    parser.set_defaults(**read_config(path, parser))
+    parser.set_defaults(**read_config(path, options.add_model_options))
     seeds = [("no", ["on", "007"]), ("economy", ["tax", "interest rates"])]
     assert list(options.new_estimator(parser.parse_args([])).seed_words.items()) == seeds
     write_config(path, parser.parse_args([]))
-    assert list(read_config(path, parser)["seed_words"].items()) == seeds
+    assert list(read_config(path, options.add_model_options)["seed_words"].items()) == seeds
     flags = ["--seed-words", "b=x,y", "a=z", "--seed-words", "c=w"]
     assert parser.parse_args(flags).seed_words == {"b": ["x", "y"], "a": ["z"], "c": ["w"]}
     for bad in (["tax"], ["a=x", "a=y"]):
@@ -33,7 +33,7 @@ def test_seed_words_pass_through_flags_and_configs(tmp_path):
     for bad in ("[tax, jobs]", "{a: {b: c}}", "{a: [[b]]}"):
         path.write_text(f"seed_words: {bad}")
         with pytest.raises(InputError, match="not valid"):
-            read_config(path, parser)
+            read_config(path, options.add_model_options)
 
 
 def test_shares_writes_its_table_and_replaces_nothing(news, folder, capsys):

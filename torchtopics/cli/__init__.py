@@ -7,29 +7,34 @@ import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any
+from typing import Any, NoReturn
 
 from torchtopics.cli import commands
+from torchtopics.cli.terminal import Escaping, escaped, say
 from torchtopics.errors import DataWarning, InputError
 
 COMMANDS = sorted((module.name for module in iter_modules(commands.__path__)), key=lambda name: name != "train")
 
 
-def _show_warning(shown: set[str], message: Any, category: type[Warning], *_: Any) -> None:
-    from tqdm import tqdm  # which writes above a progress bar
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(escaped(message))
 
+
+def _show_warning(shown: set[str], message: Any, category: type[Warning], *_: Any) -> None:
     if str(message) not in shown:
         shown.add(str(message))
-        tqdm.write(f"{'Note' if category is DataWarning else category.__name__}: {message}", file=sys.stderr)
+        say(f"{'Note' if category is DataWarning else category.__name__}: {message}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     argv = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="torchtopics", description="Topic models on PyTorch and Pyro.")
+    parser = _Parser(prog="torchtopics", description="Topic models on PyTorch and Pyro.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     try:
         for name in COMMANDS:
@@ -41,15 +46,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(module, "configure"):
             module.configure(subparsers.choices[arguments.command], arguments)
             arguments = parser.parse_args(argv)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirect_stdout(Escaping(sys.stdout)):
             warnings.simplefilter("default", DataWarning)
             warnings.showwarning = partial(_show_warning, set())
             return module.run(arguments) or 0
     except BrokenPipeError:
         return 1
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         return 1
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        say("Interrupted.")
         return 130

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torchtopics
-from torchtopics.cli import options
+from torchtopics.cli import options, sources
 from torchtopics.cli.runs import run_corpus
+from torchtopics.cli.terminal import printable
 from torchtopics.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def add_out(parser: argparse.ArgumentParser) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
-    parser.add_argument("data", nargs="?", metavar="DATA", help="By default, the data that the run was trained on.")
+    sources.add_data(parser, "By default, the data that the run was trained on.")
     add_out(parser)
     parser.add_argument("--plot", type=Path, metavar="FILE", help="A new .png, .svg or .pdf file for the plot.")
     parser.add_argument("--topics", nargs="+", metavar="TOPIC", help="The topics to plot, by number or name.")
@@ -74,10 +75,10 @@ def print_table(table: "pd.DataFrame", formats: dict[str, str]) -> None:
     """The table's first rows, with some columns in `formats`, and users' text made safe for a terminal."""
     shown = table.head(_PRINTED_ROWS)
     columns = {
-        options.printable(name): [
+        printable(name): [
             "-"
             if missing
-            else options.printable(formats.get(name, "{:%Y-%m-%d}" if values.dtype.kind == "M" else "{}").format(value))
+            else printable(formats.get(name, "{:%Y-%m-%d}" if values.dtype.kind == "M" else "{}").format(value))
             for value, missing in zip(values, values.isna(), strict=True)
         ]
         for name, values in shown.items()

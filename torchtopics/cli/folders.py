@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from torchtopics import storage
-from torchtopics.config import RESOLVED, write_config
+from torchtopics.cli.config import RESOLVED, write_config
 from torchtopics.errors import InputError
 from torchtopics.formats.files import staged
 

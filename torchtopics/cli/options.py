@@ -1,14 +1,12 @@
 """The flags that several commands share, and the objects that they describe."""
 
 import argparse
-import sys
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from docstring_parser import parse_from_object
-
 import torchtopics
-from torchtopics.config import NamedLists, WordList
+from torchtopics.cli import flags
+from torchtopics.cli.terminal import say
 from torchtopics.errors import InputError
 from torchtopics.formats.options import ReadOptions
 from torchtopics.text.options import TextOptions
@@ -30,38 +28,18 @@ MODEL_ARGUMENTS = (
 )
 
 
-def number(text: str) -> int | float:
-    return int(text) if text.isdecimal() else float(text)
-
-
-_PARSING: dict[str, dict[str, Any]] = {
-    "stop_words": {"action": WordList, "nargs": "+", "metavar": "WORD|FILE.txt"},
-    "keep_words": {"action": WordList, "nargs": "+", "metavar": "WORD|FILE.txt"},
-    "min_df": {"type": number, "metavar": "N"},
-    "max_df": {"type": number, "metavar": "N"},
-    "max_words": {"type": int, "metavar": "N"},
-    "passage_words": {"type": int, "metavar": "N"},
-}
-
-
-def _add_fields(parser: argparse.ArgumentParser, title: str, options: type) -> None:
-    group = parser.add_argument_group(title)
-    for field in parse_from_object(options).params:
-        if field.arg_name != "tokenizer":
-            parsing = _PARSING.get(field.arg_name, {"metavar": "NAME"})
-            group.add_argument(f"--{field.arg_name.replace('_', '-')}", help=field.description, **parsing)
-
-
 def add_read_options(parser: argparse.ArgumentParser) -> None:
-    _add_fields(parser, "reading files", ReadOptions)
+    flags.add_fields(parser.add_argument_group("reading files"), ReadOptions)
 
 
 def add_text_options(parser: argparse.ArgumentParser) -> None:
-    _add_fields(parser, "words", TextOptions)
+    flags.add_fields(parser.add_argument_group("words"), TextOptions)
 
 
 def add_device(parser: Any) -> None:
-    parser.add_argument("--device", default="auto", help="cpu, cuda or cuda:N. By default, a GPU if there is one.")
+    parser.add_argument(
+        "--device", type=str, default="auto", help="cpu, cuda or cuda:N. By default, a GPU if there is one."
+    )
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +50,9 @@ def add_model_options(parser: argparse.ArgumentParser) -> Any:
     """Everything but the number of topics, which commands take in different ways. Returns the group."""
     group = parser.add_argument_group("the model")
     group.add_argument("--model", choices=torchtopics.MODELS, default="lda", help="Default: lda.")
-    group.add_argument("--seed", type=int, default=0, metavar="N", help="One seed gives one result. Default: 0.")
+    group.add_argument(
+        "--seed", type=flags.integer, default=0, metavar="N", help="One seed gives one result. Default: 0."
+    )
     add_device(group)
     group.add_argument("--effort", type=float, metavar="X", help="Scales the number of training steps. Default: 1.")
     group.add_argument(
@@ -85,13 +65,19 @@ def add_model_options(parser: argparse.ArgumentParser) -> Any:
         "--doc-topic-rate": "Fix Gamma-Poisson's rate: one number, or one for each topic.",
         "--topic-word-prior": "Fix the word prior: one number, or one for each word.",
     }.items():
-        group.add_argument(flag, type=float, nargs="+", metavar="X", help=text)
+        group.add_argument(flag, help=text, **flags.several(flags.floats, "X"))
     group.add_argument(
-        "--super-topics", dest="n_super_topics", type=int, metavar="N", help="Pachinko's number of groups of topics."
+        "--super-topics",
+        dest="n_super_topics",
+        type=flags.integer,
+        metavar="N",
+        help="Pachinko's number of groups of topics.",
     )
     group.add_argument(
         "--seed-words",
-        action=NamedLists,
+        action=flags.NamedLists,
+        convert=flags.named_lists,
+        nargs="+",
         metavar="NAME=WORD,WORD",
         help="Topics for themes of your own, such as economy=tax,jobs. In a config, a list of words under each name.",
     )
@@ -103,17 +89,6 @@ def given(arguments: argparse.Namespace, *kinds: type) -> dict[str, Any]:
     """The values that the user gave for the fields of some dataclasses."""
     values = {field.name: getattr(arguments, field.name, None) for kind in kinds for field in fields(kind)}
     return {name: value for name, value in values.items() if value is not None}
-
-
-def printable(text: str) -> str:
-    """A user's text, with any control characters escaped for the terminal."""
-    return text if text.isprintable() else repr(text)
-
-
-def say(*lines: object) -> None:
-    """Tell the user something that is not the command's result."""
-    for line in lines:
-        print(line, file=sys.stderr)
 
 
 def read_corpus(arguments: argparse.Namespace) -> "Corpus":

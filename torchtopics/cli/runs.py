@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from torchtopics.cli import options
-from torchtopics.config import RESOLVED
+from torchtopics.cli import options, sources
+from torchtopics.cli.config import RESOLVED
 from torchtopics.errors import InputError
 from torchtopics.formats.options import ReadOptions
 
@@ -31,12 +31,13 @@ def run_corpus(model: Any, arguments: argparse.Namespace) -> "Corpus":
     DATA with the name of the run's own file is taken to be that file, moved. Flags override the run's read options.
     """
     settings, data = run_settings(arguments.run), getattr(arguments, "data", None)
-    trained_on = settings.get("data")
-    if data is None and trained_on is None:
+    trained_on = settings.get("data", "")
+    if data is None and not trained_on:
         raise InputError(f"{arguments.run} does not record what it was trained on. Name the documents as DATA.")
-    if data is None and not Path(str(trained_on)).exists():
-        raise InputError(f"The run was trained on {trained_on}, which is no longer there. Name its new place as DATA.")
-    data = data or str(trained_on)
-    inherited = settings if trained_on and Path(data).name == Path(str(trained_on)).name else {}
+    if data is None and not sources.can_read_again(trained_on):
+        where = sources.described(trained_on)
+        raise InputError(f"The run was trained on {where}, which is no longer there. Name its new place as DATA.")
+    data = trained_on if data is None else data
+    inherited = settings if trained_on and sources.names(data) == sources.names(trained_on) else {}
     merged = inherited | options.given(arguments, ReadOptions) | {"data": data}
     return options.read_for(model, argparse.Namespace(**merged))

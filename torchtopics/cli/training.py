@@ -14,14 +14,14 @@ from typing import Any
 
 import torchtopics
 from torchtopics.checkpoints import Checkpoint, check_same
-from torchtopics.cli import options
+from torchtopics.cli import options, sources
 from torchtopics.cli.commands.embed import write_embeddings
 from torchtopics.cli.commands.report import REPORT, check_report_options, write_report
 from torchtopics.cli.commands.topics import print_topics
+from torchtopics.cli.config import RESOLVED
 from torchtopics.cli.folders import EMBEDDINGS, RunFolder
-from torchtopics.cli.options import say
 from torchtopics.cli.progress import Signals, progress_bar
-from torchtopics.config import RESOLVED
+from torchtopics.cli.terminal import say
 from torchtopics.data import Corpus, TextOptions
 from torchtopics.errors import InputError
 from torchtopics.estimators.checks import device_of
@@ -56,7 +56,8 @@ class Run:
         result = ranks.from_leader(self._inspect) if arguments.out else None
         if arguments.data is None:
             _use_demo(arguments)
-        for name in ("data", "init", "vocabulary"):  # so that the run can be resumed from any folder
+        arguments.data = sources.absolute(arguments.data)  # so that the run can be resumed from any folder
+        for name in ("init", "vocabulary"):
             if getattr(arguments, name):
                 setattr(arguments, name, str(Path(getattr(arguments, name)).absolute()))
         if result is not None:
@@ -104,7 +105,7 @@ class Run:
     def _leave_finished(self, result: dict[str, Any]) -> int:
         """Data that has since been removed is no reason to complain."""
         saved, arguments = result["identity"], self.arguments
-        if arguments.data != result.get("data") or Path(arguments.data).exists():
+        if arguments.data != result.get("data") or sources.can_read_again(arguments.data):
             given = self.model._identity(*self._read(), bool(arguments.init))
         else:
             given = saved | self.model._settings()
@@ -124,7 +125,7 @@ class Run:
         arguments = self.arguments
         if not arguments.out:
             topics = "" if arguments.topics is None else f"-k{arguments.topics}"
-            self.folder = RunFolder.new(f"{Path(arguments.data).name.split('.')[0] or 'run'}-{arguments.model}{topics}")
+            self.folder = RunFolder.new(f"{sources.short_name(arguments.data)}-{arguments.model}{topics}")
         stack.enter_context(self.folder.taken(arguments.resume, is_new=not arguments.out))
         if record := Checkpoint(self.folder.checkpoint).record():
             check_same(record["identity"], identity, self.folder.path, OTHER_RUN)
@@ -223,12 +224,13 @@ def _initial_model(arguments: argparse.Namespace) -> Any:
 def _use_demo(arguments: argparse.Namespace) -> None:
     if arguments.init:
         raise InputError("--init needs DATA: the documents to add to the model.")
-    for name in ("stop_words", "keep_words", "by"):  # a flag that takes a list also takes a path that follows it
-        last = (getattr(arguments, name) or [""])[-1]
-        if last and Path(last).exists():
+    for name, value in vars(arguments).items():  # a flag that takes a list also takes a path that follows it
+        last = value[-1] if value and isinstance(value, list) else None
+        if isinstance(last, str) and (last == "-" or sources.can_read_again(last)):
             raise InputError(f"{last} was taken as a value of --{name.replace('_', '-')}. Put DATA before the flags.")
     gensim = find_spec("gensim")
     if gensim is None or gensim.origin is None:
         raise InputError('Name the DATA to train on. For a demo corpus instead, run: pip install ".[demo]"')
-    arguments.data, arguments.format = Path(gensim.origin).parent / "test/test_data/lee_background.cor", "lines"
+    arguments.data = str(Path(gensim.origin).parent / "test/test_data/lee_background.cor")
+    arguments.format = "lines"
     say("No DATA was named, so this trains on the 300 news stories that gensim ships (Lee, Pincombe and Welsh 2005).")

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torchtopics
-from torchtopics.cli import options
+from torchtopics.cli import options, sources
+from torchtopics.cli.terminal import say
 from torchtopics.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ _FORMATS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="Texts or counts.")
+    sources.add_data(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="Also write the table to a new .csv or .parquet file.")
     group = parser.add_argument_group("the models")
     group.add_argument("--topics", type=int, default=20, metavar="K", help="The number of topics. Default: 20.")
@@ -47,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     if column is not None and column not in corpus.columns:
         raise InputError(f"DATA has no column {column!r}. Its columns are: {', '.join(map(str, corpus.columns))}.")
     if column is None and arguments.models is None:
-        options.say("Naive Bayes is left out, since it needs a --label-column.")
+        say("Naive Bayes is left out, since it needs a --label-column.")
     settings = {
         name: value for name in options.MODEL_ARGUMENTS if (value := getattr(arguments, name, None)) is not None
     }

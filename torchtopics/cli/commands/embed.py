@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torchtopics
-from torchtopics.cli import options
+from torchtopics.cli import options, sources
 from torchtopics.errors import InputError
 from torchtopics.formats.options import ReadOptions
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
-    parser.add_argument("data", metavar="DATA", help="Texts or counts.")
+    sources.add_data(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="A new .csv, .parquet or .npy file.")
     parser.add_argument("--refine", action="store_true", help="Go on until each document has converged.")
     options.add_device(parser)
@@ -23,14 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from torchtopics.data.store import MANIFEST
-
     if arguments.out.exists():
         raise InputError(f"{arguments.out} exists. Choose another --out, or remove it first.")
     if arguments.out.suffix.lower() not in (".csv", ".parquet", ".npy"):
         raise InputError(f"Cannot tell how to write {arguments.out}. End its name in .csv, .parquet or .npy.")
     model = torchtopics.load(arguments.run, arguments.device)
-    if Path(arguments.data, MANIFEST).is_file():  # its words may not be the model's, and are matched piece by piece
+    if sources.is_store(arguments.data):  # its words may not be the model's, and are matched piece by piece
         corpus = torchtopics.Corpus.read(arguments.data, **options.given(arguments, ReadOptions))
     else:
         corpus = options.read_for(model, arguments)

@@ -2,11 +2,10 @@
 
 import argparse
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torchtopics
-from torchtopics.cli import options
+from torchtopics.cli import options, sources
 from torchtopics.cli.runs import run_corpus
 
 if TYPE_CHECKING:
@@ -39,9 +38,7 @@ _SECTIONS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
-    parser.add_argument(
-        "data", nargs="?", metavar="DATA", help="Texts or counts. Without it, the run's own validation documents."
-    )
+    sources.add_data(parser, "Without it, the run's own validation documents.")
     parser.add_argument("--label-column", metavar="NAME", help="Also score the embeddings against these labels.")
     parser.add_argument("--reference", metavar="DATA", help="The documents for coherence. Default: DATA.")
     parser.add_argument("--words", type=int, default=10, metavar="N", help="Top words of each topic. Default: 10.")
@@ -77,10 +74,8 @@ def run(arguments: argparse.Namespace) -> None:
                 print(f"  {label:<17}{scores[key]:>9{form}}  {meaning.format(**scores)}")
 
 
-def _read(model: Any, arguments: argparse.Namespace, path: str | None) -> "Corpus":
+def _read(model: Any, arguments: argparse.Namespace, data: sources.Data | None) -> "Corpus":
     """A store stays on disk with its own vocabulary, and `evaluate` matches it to the model's a piece at a time."""
-    from torchtopics.data.store import MANIFEST
-
-    if path is not None and Path(path, MANIFEST).exists():
-        return torchtopics.Corpus.read(path)
-    return run_corpus(model, argparse.Namespace(**vars(arguments) | {"data": path}))
+    if isinstance(data, str) and sources.is_store(data):
+        return torchtopics.Corpus.read(data)
+    return run_corpus(model, argparse.Namespace(**vars(arguments) | {"data": data}))

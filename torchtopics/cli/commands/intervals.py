@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torchtopics
-from torchtopics.cli import options
+from torchtopics.cli import options, sources
 from torchtopics.cli.runs import run_corpus
 from torchtopics.errors import InputError
 
@@ -23,7 +23,7 @@ _TRUE_NAMES = {"doc_topics": "theta", "topics": "phi"}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
-    parser.add_argument("data", nargs="?", metavar="DATA", help="By default, the data that the run was trained on.")
+    sources.add_data(parser, "By default, the data that the run was trained on.")
     parser.add_argument(
         "--truth", type=Path, metavar="FILE", help="An .npz of true values to mark: theta (documents x K), phi (K x V)."
     )

@@ -3,13 +3,14 @@
 import argparse
 
 import torchtopics
-from torchtopics.cli import options
+from torchtopics.cli import options, sources
+from torchtopics.cli.terminal import say
 from torchtopics.formats.options import ReadOptions
 from torchtopics.text.options import TextOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="Texts or counts.")
+    sources.add_data(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="A new folder for the store.")
     options.add_read_options(parser)
     options.add_text_options(parser)
@@ -20,5 +21,5 @@ def run(arguments: argparse.Namespace) -> None:
 
     prepare(arguments.data, arguments.out, **options.given(arguments, ReadOptions, TextOptions))
     corpus = torchtopics.Corpus.read(arguments.out)
-    options.say(*corpus.notes, corpus.summary())
+    say(*corpus.notes, corpus.summary())
     print(f"Wrote the store {arguments.out}. Name it as DATA in any command.")

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torchtopics
-from torchtopics.cli import options
+from torchtopics.cli import flags, options, sources
 from torchtopics.cli.runs import run_corpus, run_settings
+from torchtopics.cli.terminal import say
 from torchtopics.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ REPORT = "report.html"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
-    parser.add_argument("data", nargs="?", metavar="DATA", help="Texts or counts. By default, the run's own.")
+    sources.add_data(parser, "By default, the run's own.")
     parser.add_argument("--out", type=Path, metavar="FILE", help=f"A new .html file. By default, RUN/{REPORT}.")
     options.add_device(parser)
     group = add_report_options(parser)
@@ -31,16 +32,22 @@ def add_report_options(parser: argparse.ArgumentParser) -> Any:
     """The flags that `write_report` reads. Returns their group."""
     group = parser.add_argument_group("the report")
     group.add_argument("--no-text", action="store_true", help="Leave the documents' excerpts out of the report.")
-    group.add_argument("--by", nargs="+", metavar="COLUMN", help="Show the topics' shares by these groups or dates.")
-    group.add_argument("--freq", metavar="PERIOD", help="day, week, month, quarter or year. By default, from the span.")
-    group.add_argument("--date-format", metavar="FORMAT", help="Such as %%d/%%m/%%Y, where the dates leave it open.")
+    group.add_argument(
+        "--by", help="Show the topics' shares by these groups or dates.", **flags.several(flags.texts, "COLUMN")
+    )
+    group.add_argument(
+        "--freq", type=str, metavar="PERIOD", help="day, week, month, quarter or year. By default, from the span."
+    )
+    group.add_argument(
+        "--date-format", type=str, metavar="FORMAT", help="Such as %%d/%%m/%%Y, where the dates leave it open."
+    )
     return group
 
 
 def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     """Take defaults from the run, so that one that was made with --no-text stays without."""
     settings = run_settings(arguments.run)
-    same_groups = not arguments.data and not arguments.by and Path(str(settings.get("data"))).exists()
+    same_groups = arguments.data is None and not arguments.by and sources.can_read_again(settings.get("data", ""))
     names = ("no_text", "by", "freq", "date_format") if same_groups else ("no_text",)
     parser.set_defaults(**{name: settings[name] for name in names if name in settings})
 
@@ -52,10 +59,10 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         corpus = run_corpus(model, arguments)
     except InputError as error:
-        if arguments.data or arguments.by:
+        if arguments.data is not None or arguments.by:
             raise
         corpus = None
-        options.say(f"Note: {error}", "The report will have the topics, but no documents and no coherence.")
+        say(f"Note: {error}", "The report will have the topics, but no documents and no coherence.")
     print(f"Wrote {write_report(model, corpus, Path(arguments.run), arguments, arguments.out)}.")
 
 

@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from torchtopics.cli import options
+from torchtopics.cli import options, sources
 from torchtopics.errors import InputError
 
 _TABLE, _PLOT = "selection.csv", "selection.png"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="Texts or counts.")
+    sources.add_data(parser)
     parser.add_argument(
         "--out",
         type=Path,
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     model = options.new_estimator(arguments)
     selection = model.select(options.read_corpus(arguments), arguments.topics, progress=True)
     print(selection)
-    folder = arguments.out or _unused(Path("runs", f"{Path(arguments.data).absolute().name.split('.')[0]}-select"))
+    folder = arguments.out or _unused(Path("runs", f"{sources.short_name(arguments.data)}-select"))
     write_table(folder / _TABLE, selection.table)
     with staged(folder / _PLOT) as stage:
         selection.plot().savefig(stage, dpi=150)

@@ -2,11 +2,11 @@
 
 import argparse
 
-from torchtopics.cli import comparing, options
+from torchtopics.cli import comparing, options, sources
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="Texts or counts.")
+    sources.add_data(parser)
     parser.add_argument("--refits", type=int, default=5, metavar="N", help="Fits after the first. Default: 5.")
     parser.add_argument(
         "--threshold", type=float, metavar="X", help="The least cosine of two topics that are the same. Default: 0.8."

@@ -6,6 +6,7 @@ from typing import Any
 
 import torchtopics
 from torchtopics.cli import options
+from torchtopics.cli.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,12 +36,12 @@ def print_topics(model: Any, n_words: int = 10, by: str = "probability", weight:
 
     rows = zip(model.token_shares_, model.top_words(n_words, by, weight), strict=True)
     pairs = zip(model.topic_names, BaseTopicEstimator._default_names(model), strict=True)
-    names = ["" if name == default else options.printable(name) for name, default in pairs]
+    names = ["" if name == default else printable(name) for name, default in pairs]
     width = max(map(_width, ["name", *names])) + 2
     heading, *names = (name + " " * (width - _width(name)) if any(names) else "" for name in ["name", *names])
     print(f"topic  tokens  {heading}words")
     for topic, (share, words) in enumerate(rows):
-        print(f"{topic:5}  {share:6.1%}  {names[topic]}{', '.join(map(options.printable, words))}")
+        print(f"{topic:5}  {share:6.1%}  {names[topic]}{', '.join(map(printable, words))}")
     if hasattr(model, "super_topics"):
         print("\nsuper-topic  share  topics")
         for (number, share), held in model.super_topics().groupby(["super_topic", "share"])["topic"]:

@@ -3,26 +3,33 @@
 import argparse
 from pathlib import Path
 
-from torchtopics.cli import options
+from torchtopics.cli import flags, options, sources
 from torchtopics.cli.commands.report import add_report_options
-from torchtopics.config import RESOLVED, read_config
+from torchtopics.cli.config import RESOLVED, read_config
 from torchtopics.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", nargs="?", metavar="DATA", help="Texts or counts. Without it, 300 news stories.")
+    sources.add_data(parser, "Without it, 300 news stories.")
     parser.add_argument("--config", type=Path, metavar="FILE", help="A YAML file of these settings. Flags override it.")
-    parser.add_argument("--out", metavar="RUN", help="The run's folder. By default, a new one under runs/.")
+    parser.add_argument("--out", type=str, metavar="RUN", help="The run's folder. By default, a new one under runs/.")
     parser.add_argument("--resume", action="store_true", help="Go on with the run in --out.")
-    parser.add_argument("--init", metavar="RUN", help="Add DATA to a copy of this run's model, keeping its topics.")
+    parser.add_argument(
+        "--init", type=str, metavar="RUN", help="Add DATA to a copy of this run's model, keeping its topics."
+    )
     parser.add_argument(
         "--checkpoint-seconds", type=float, default=60, metavar="X", help="The time between checkpoints. Default: 60."
     )
     model = options.add_model_options(parser)
-    model.add_argument("--topics", type=int, metavar="K", help="The number of topics. Default: 20.")
-    model.add_argument("--label-column", metavar="NAME", help="The column of classes, for --model naive-bayes.")
+    model.add_argument("--topics", type=flags.integer, metavar="K", help="The number of topics. Default: 20.")
     model.add_argument(
-        "--validation-docs", type=int, metavar="N", help="Documents to hold out. Default: a twentieth, at most 256."
+        "--label-column", type=str, metavar="NAME", help="The column of classes, for --model naive-bayes."
+    )
+    model.add_argument(
+        "--validation-docs",
+        type=flags.integer,
+        metavar="N",
+        help="Documents to hold out. Default: a twentieth, at most 256.",
     )
     add_report_options(parser)
     options.add_read_options(parser)
@@ -31,12 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     """Take defaults from the run that is resumed, and then from --config."""
-    settings = read_config(arguments.config, parser) if arguments.config else {}
+    settings = read_config(arguments.config, add_arguments) if arguments.config else {}
     out = arguments.out or settings.get("out", "")
     if arguments.resume and not out:
         raise InputError("--resume needs --out RUN, the folder of the run to go on with.")
     if arguments.resume and Path(out, RESOLVED).exists():
-        settings = read_config(Path(out, RESOLVED), parser) | settings
+        settings = read_config(Path(out, RESOLVED), add_arguments) | settings
     if arguments.init or settings.get("init"):
         parser.set_defaults(model=None)  # the kind of model is then that of --init
     parser.set_defaults(**settings)

@@ -1,0 +1,69 @@
+"""YAML files of settings. A key is a flag's name, and jsonargparse checks its value against the flag's declaration."""
+
+import argparse
+from collections.abc import Callable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from torchtopics.cli.flags import NamedLists, Values
+from torchtopics.errors import InputError
+
+RESOLVED = "config.yaml"
+_NOT_SETTINGS = {"command", "config", "resume"}
+
+
+def read_config(path: Path, add_arguments: Callable[[Any], Any]) -> dict[str, Any]:
+    """The file's settings for the flags that `add_arguments` declares. As defaults, they yield to any flag."""
+    import jsonargparse
+
+    parser, converters = jsonargparse.ArgumentParser(exit_on_error=False), {}
+
+    def whole_value(convert: Any, **options: Any) -> argparse.Action:
+        converters[options["dest"]] = convert
+        return argparse.Action(**options)
+
+    for action in (Values, NamedLists):
+        parser.register("action", action, whole_value)
+    for switch in ("store_true", argparse.BooleanOptionalAction):
+        parser.register("action", switch, jsonargparse.ActionYesNo)
+    add_arguments(parser)
+    keys, settings = sorted(parser.get_defaults().as_dict().keys() - _NOT_SETTINGS), {}
+    for key, value in _texts(path).items():
+        name = key.replace("-", "_")
+        name = "n_super_topics" if name == "super_topics" else name
+        if name not in keys:
+            near = get_close_matches(name, keys, 1)
+            remedy = f"Did you mean {near[0]!r}?" if near else f"The keys are {', '.join(keys)}."
+            raise InputError(f"{path} has the unknown key {key!r}. {remedy}")
+        try:
+            if value is not None:
+                convert = converters.get(name)
+                settings[name] = convert(value) if convert else parser.parse_object({name: value}, defaults=False)[name]
+        except (ValueError, argparse.ArgumentError) as error:
+            reason = str(error).removeprefix(f'Parser key "{name}":').strip()
+            raise InputError(f"{path} has {key}: {value!r}, which is not valid. {reason}") from error
+    return settings
+
+
+def _texts(path: Path) -> dict[str, Any]:
+    """Values stay strings, so `no` is Norwegian and `007` keeps its zeros. An unquoted blank or null is None."""
+    text = path.read_bytes()
+    try:
+        written, tree = yaml.load(text, yaml.BaseLoader), yaml.compose(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if tree is None or not written:
+        return {}
+    if not isinstance(written, dict):
+        raise InputError(f"{path} must hold lines of the form `topics: 50`.")
+    return written | {key.value: None for key, node in tree.value if node.value in ("", "null", "~") and not node.style}
+
+
+def write_config(path: Path, arguments: argparse.Namespace) -> None:
+    """Every setting of a run but its folder, so that the file can start another."""
+    left_out = _NOT_SETTINGS | {"out"}
+    settings = {name: value for name, value in vars(arguments).items() if name not in left_out and value is not None}
+    path.write_text(yaml.safe_dump(settings, allow_unicode=True, sort_keys=False), encoding="utf-8")
