@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,14 @@ def test_a_store_equals_the_corpus_in_memory(source, tmp_path):
         assert len(stored[[]].columns) == 0
     assert direct.columns["year"].tolist()[8:] == ["8", "unknown"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.jsonl", "prepared", "saved"]
+
+
+def test_a_store_keeps_the_kind_of_item_and_knows_its_copies(tmp_path):
+    corpus = as_corpus([[1, 2], [0, 0], [0, 3], [1, 2], [0, 0], [1, 2]])
+    replace(corpus, item_kind="genes", deduplicate=True).save(tmp_path / "s")
+    stored = Corpus.read(tmp_path / "s")
+    assert (stored.item_kind, stored.deduplicate, stored.copies().tolist()) == ("genes", True, [3, 5])
+    assert stored.column("ID").tolist() == corpus.column("id").tolist() == [0, 1, 2, 3, 4, 5]
 
 
 def test_a_store_too_large_for_narrow_pointers(tmp_path, monkeypatch):

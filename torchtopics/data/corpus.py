@@ -16,7 +16,7 @@ from scipy import sparse
 
 from torchtopics.data.summary import Summary
 from torchtopics.errors import InputError
-from torchtopics.formats.columns import StoredTexts, take, to_frame
+from torchtopics.formats.columns import StoredTexts, require_column, take, to_frame
 from torchtopics.formats.matrices import row_hashes, scramble, take_rows
 from torchtopics.text.words import Pipeline
 
@@ -35,6 +35,8 @@ class Corpus:
         default_weighting: "binary" for user-item tables, else "counts".
         notes: Sentences about the choices that were made in reading.
         unknown_tokens: The tokens dropped as outside a model's vocabulary.
+        item_kind: What the columns are: "words", "genes", or "integers" for a long table's numeric item ids.
+        deduplicate: Whether a fit leaves out the rows in `copies()`.
     """
 
     counts: sparse.csr_matrix
@@ -48,6 +50,8 @@ class Corpus:
     text_column: str | None = None
     _table: pa.Table | pd.DataFrame | range | None = None  # a range, or None for all rows, stands for row numbers
     _removed: pa.Table | pd.DataFrame | None = None
+    item_kind: str = "words"
+    deduplicate: bool = False
 
     @classmethod
     def read(cls, path: str | PathLike[str], **options: Any) -> "Corpus":
@@ -70,11 +74,16 @@ class Corpus:
             return pd.DataFrame({self.id_column: np.arange(rows.start, rows.stop)})
         return self._table if isinstance(self._table, pd.DataFrame) else to_frame(self._table)
 
+    def column(self, name: str) -> pd.Series:
+        """One of `columns`, found in any case, without converting the others."""
+        if isinstance(self._table, pa.Table):
+            name = require_column(self._table.schema.names, name, "this corpus")
+            return to_frame(self._table.select([name]))[name]
+        return self.columns[require_column(list(self.columns), name, "this corpus")]
+
     @property
     def ids(self) -> pd.Series:
-        if isinstance(self._table, pa.Table):
-            return to_frame(self._table.select([self.id_column]))[self.id_column]
-        return self.columns[self.id_column]
+        return self.column(self.id_column)
 
     @cached_property
     def removed_words(self) -> pd.DataFrame:
@@ -119,6 +128,12 @@ class Corpus:
     def fingerprint(self) -> str:
         """A hash of the counts, their order and the vocabulary."""
         return self._fingerprint
+
+    def copies(self) -> np.ndarray:
+        """The sorted rows that repeat the counts of an earlier row that is not empty."""
+        is_copy = self._hashes != 0
+        is_copy[np.unique(self._hashes, return_index=True)[1]] = False
+        return np.flatnonzero(is_copy)
 
     def validation_rows(self, n: int, seed: int | None = 0) -> np.ndarray:
         """About `n` random non-empty rows, sorted, that leave no exact duplicate behind.

@@ -62,6 +62,8 @@ def load(folder: Path) -> Corpus:
             text_column=manifest["text_column"],
             _table=map_arrow(folder / "columns.arrow"),
             _removed=map_arrow(folder / "removed.arrow"),
+            item_kind=manifest.get("item_kind", "words"),
+            deduplicate=manifest.get("deduplicate", False),
         )
         if corpus.vocabulary is not None and len(corpus.vocabulary) != counts.shape[1]:
             raise ValueError("vocabulary.json has the wrong length")
@@ -106,6 +108,8 @@ def finish(stage: Path, about: Corpus, pieces: Iterable[sparse.csr_matrix]) -> N
         "id_column": str(corpus.id_column),
         "text_column": corpus.text_column,
         "default_weighting": corpus.default_weighting,
+        "item_kind": corpus.item_kind,
+        "deduplicate": corpus.deduplicate,
         "notes": list(dict.fromkeys(corpus.notes + more_notes)),
         "pipeline": corpus.pipeline and corpus.pipeline.to_json(),
     }
