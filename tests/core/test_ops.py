@@ -53,6 +53,22 @@ def test_value_and_gradients_match_dense_autograd(shape, dtype):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("by_row", ["prior", "scale", "both"])
+def test_each_row_can_have_its_own_prior_and_gain(shape, by_row):
+    dense, theta, table = problem(*shape)
+    scale = (1 if by_row == "prior" else theta.flip(1) + 0.1) / table.sum(0)
+    prior = (theta[0] if by_row == "scale" else theta) + 0.05
+    counts, table = Counts.of(dense), padded(table)
+    together = cpu.sample(counts, table, scale, prior, CORRECTIONS, 2.0, 5)
+    assert_close(together, reference.sample(counts, table, scale, prior, CORRECTIONS, 2.0, 5), rtol=5e-3, atol=1e-4)
+    refined = refine(counts, table, scale, prior, together[0])
+    for row in (0, len(dense) // 2):
+        alone = Counts.of(dense[row, None]), table, scale.expand_as(theta)[row], prior.expand_as(theta)[row]
+        assert_close(together[0][row, None], cpu.encode(*alone, CORRECTIONS), rtol=0, atol=0)
+        assert_close(refined[row, None], refine(*alone, together[0][row, None]), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 def test_fused_sweeps_and_draws_match_the_reference(shape):
     dense, theta, table = problem(*shape)
     arguments = Counts.of(dense), padded(table), 1 / table.sum(0), theta[0] + 0.05, CORRECTIONS
@@ -134,3 +150,5 @@ def test_kernels_refuse_shapes_that_would_read_out_of_bounds():
     dense, theta, table = problem(7, 13, 3)
     with pytest.raises(ValueError, match="do not fit"):
         log_mixture(Counts.of(dense), theta, table[:5])
+    with pytest.raises(ValueError, match="do not fit"):
+        cpu.encode(Counts.of(dense), table, theta[0], theta[:5], CORRECTIONS)

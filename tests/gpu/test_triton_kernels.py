@@ -83,6 +83,14 @@ def test_triton_sample(triton, device, case):
     agree(triton, device, "sample", counts, table, scale, prior, CORRECTIONS[:1], 3.5, 2**31 - 1, rtol=1e-3)
 
 
+@pytest.mark.parametrize("by_row", ["prior", "scale", "both"])
+def test_triton_rows_have_their_own_priors_and_gains(triton, device, ragged, by_row):
+    counts = Counts.of(ragged([4, 0, 5, PIECE + 3], 300))
+    theta, table, scale, prior = factors(counts, 7)
+    scale, prior = scale if by_row == "prior" else scale * theta.flip(0), prior if by_row == "scale" else prior + theta
+    agree(triton, device, "sample", counts, table, scale, prior, CORRECTIONS[:1], 3.5, 7, rtol=1e-3)
+
+
 @pytest.mark.parametrize("n_corrections", [0, 2])
 def test_triton_encode(triton, device, ragged, n_corrections):
     counts = Counts.of(ragged([0, 5, PIECE + 3], 300))

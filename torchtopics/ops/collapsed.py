@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from torchtopics.ops.counts import Counts
-from torchtopics.ops.cpu import aligned_width
+from torchtopics.ops.cpu import aligned_width, by_row
+from torchtopics.ops.cpu_kernels import row_of
 from torchtopics.ops.reference import TINY
 from torchtopics.ops.simd import LANES, address, load, maximum, offset, scratch, splat, store, total
 from torchtopics.ops.threads import claim, kernel, launch
@@ -28,7 +29,7 @@ def _round(words: Any, counts: Any, table: Any, scale: Any, prior: Any, given: A
         row, share, norm = offset(address(table), words[i] * width), offset(address(shares), i * width), splat(0)
         for k in range(0, width, LANES):
             others = maximum(load(address(given), k) - min(counts[i], 1) * load(share, k), 0)
-            store(weights, k, (others + load(address(prior), k)) * load(row, k) * load(address(scale), k))
+            store(weights, k, (others + load(prior, k)) * load(row, k) * load(scale, k))
             norm = norm + load(weights, k)
         inverse = 1 / (total(norm) + TINY)
         for k in range(0, width, LANES):
@@ -45,9 +46,10 @@ def _converge(
     while d < last:
         words, counts = columns[offsets[d] : offsets[d + 1]], values[offsets[d] : offsets[d + 1]]
         shares, n = np.zeros((len(words), table.shape[1]), np.float32), np.zeros(table.shape[1], np.float32)
-        _round(words, counts, table, scale, prior, out[d], shares, n)
+        scales, priors = row_of(scale, d), row_of(prior, d)
+        _round(words, counts, table, scales, priors, out[d], shares, n)
         for _ in range(MAX_ROUNDS):
-            _round(words, counts, table, scale, prior, n, shares, n)
+            _round(words, counts, table, scales, priors, n, shares, n)
             moved = length = 0.0
             for k in range(len(n)):
                 moved, length, out[d, k] = moved + abs(n[k] - out[d, k]), length + n[k], n[k]
@@ -58,11 +60,12 @@ def _converge(
 
 def refine(counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, topic_counts: Tensor) -> Tensor:
     """Go on from `topic_counts` (rows, K) until each document has converged. Arguments are as for `Backend.encode`."""
-    width, n_topics = aligned_width(table.shape[1]), len(prior)
-    out, *inputs = (
+    width, n_topics = aligned_width(table.shape[1]), prior.shape[-1]
+    out, words = (
         torch.nn.functional.pad(x.detach().cpu().float(), (0, width - x.shape[-1])).contiguous().numpy()
-        for x in (topic_counts, table, scale, prior)
+        for x in (topic_counts, table)
     )
+    inputs = words, by_row(scale, counts, width), by_row(prior, counts, width)
     parts = (part.cpu().numpy() for part in (counts.offsets, counts.columns, counts.values.float()))
     launch(_converge, 20 * width * len(counts.values), *parts, *inputs, out)
     return torch.from_numpy(out[:, :n_topics]).to(topic_counts.device)

@@ -1,7 +1,7 @@
 """A batch of sparse counts on a device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,10 +21,14 @@ class Counts:
     columns: Tensor  # (non-zeros,) int32
     values: Tensor  # (non-zeros,) floating point
     n_columns: int
+    covariates: Tensor | None = None  # (rows, P) what else is known of each row
 
     @classmethod
-    def of(cls, matrix: Any) -> "Counts":
+    def of(cls, matrix: Any, covariates: Any = None) -> "Counts":
         """Take a SciPy CSR matrix, or a torch matrix of any layout, which stays on its device."""
+        if covariates is not None:
+            counts = cls.of(matrix)
+            return replace(counts, covariates=torch.as_tensor(covariates).to(counts.values))
         if isinstance(matrix, Counts):
             return matrix
         if scipy.sparse.issparse(matrix):
@@ -64,8 +68,9 @@ class Counts:
         return self.map(lambda part: part.to(device))
 
     def map(self, move: Callable[[Tensor], Tensor]) -> "Counts":
-        """The counts that `move` makes of each of the three tensors."""
-        return Counts(move(self.offsets), move(self.columns), move(self.values), self.n_columns)
+        """The counts that `move` makes of each of the tensors."""
+        covariates = None if self.covariates is None else move(self.covariates)
+        return Counts(move(self.offsets), move(self.columns), move(self.values), self.n_columns, covariates)
 
     def take(self, rows: Tensor, size: int) -> "Counts":
         """Some `rows`, which hold `size` non-zeros. The caller knows that, so the host need not wait to learn it."""
@@ -74,7 +79,8 @@ class Counts:
         offsets = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
         places = (starts - offsets[:-1]).repeat_interleave(sizes, output_size=size)
         places += torch.arange(size, device=places.device)
-        return Counts(offsets, self.columns[places], self.values[places], self.n_columns)
+        covariates = None if self.covariates is None else self.covariates[rows]
+        return Counts(offsets, self.columns[places], self.values[places], self.n_columns, covariates)
 
     def to_scipy(self) -> scipy.sparse.csr_array:
         offsets = self.offsets.int() if len(self.values) < 2**31 else self.offsets

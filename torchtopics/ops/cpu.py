@@ -40,6 +40,13 @@ def _padded(tensor: Tensor, width: int) -> np.ndarray:
     return padded
 
 
+def by_row(values: Tensor, counts: Counts, width: int) -> np.ndarray:
+    """(1, W) from (K,), or (rows, W) from (rows, K)."""
+    if values.shape[:-1] not in ((), (len(counts),)):
+        raise ValueError(f"{len(counts)} documents do not fit a prior or a scale of shape {tuple(values.shape)}")
+    return _padded(values, width).reshape(-1, width)
+
+
 def _launch(kernel: Any, walks: int, width: int, counts: Counts, *arguments: Any) -> None:
     values = np.ascontiguousarray(counts.values.numpy(), np.float32)
     work = walks * width * (len(values) + 4 * len(counts))
@@ -72,9 +79,10 @@ def _sweeps(
     counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, corrections: Tensor, shrink: float, seed: int | None
 ) -> tuple[Tensor, Tensor]:
     _check(counts, counts.offsets[1:], table)
-    width, n_topics = aligned_width(table.shape[1]), prior.shape[0]
+    width, n_topics = aligned_width(table.shape[1]), prior.shape[-1]
     topic_counts, draws = _empty(len(counts), width), _empty(0 if seed is None else len(counts), width)
-    inputs = *(_padded(x, width) for x in (table, scale, prior)), _padded(corrections, 3), float(shrink), seed or 0
+    factors = _padded(table, width), by_row(scale, counts, width), by_row(prior, counts, width)
+    inputs = *factors, _padded(corrections, 3), float(shrink), seed or 0
     _launch(cpu_kernels.encode, corrections.shape[0] + 1, width, counts, *inputs, topic_counts, draws)
     return torch.from_numpy(topic_counts[:, :n_topics]), torch.from_numpy(draws[:, :n_topics])
 

@@ -32,6 +32,12 @@ _LEAST_RATE = TINY**1.5
 
 
 @inlined
+def row_of(matrix: Any, d: int) -> Any:
+    """The address of document d's row, in a matrix that has one for each document or one for all."""
+    return offset(address(matrix), min(d, len(matrix) - 1) * matrix.shape[1])
+
+
+@inlined
 def _four(columns: Any, values: Any, i: int, last: int, table: Any, width: int) -> Any:
     """The table's rows and the values for four non-zeros from i. Past `last`, a row repeats with the value 0."""
     j, m, n = min(i + 1, last - 1), min(i + 2, last - 1), min(i + 3, last - 1)
@@ -182,9 +188,10 @@ def encode(
 ) -> None:
     """All of a document's sweeps, while its words' rows are in the cache; then its draw, if `draws` has rows.
 
-    One short document is a chain of steps that wait for each other, so several go through each stage together.
+    `scale` and `prior` have a row for each document, or one for all. One short document is a chain of steps that wait
+    for each other, so several go through each stage together.
     """
-    width, scales, priors = table.shape[1], address(scale), address(prior)
+    width = table.shape[1]
     most = max(1, min(DOCUMENTS_PER_CLAIM, _CACHED_FLOATS // (4 * width)))
     theta, gradient = scratch(most * width), scratch(most * width)
     first, last = claim(queue, DOCUMENTS_PER_CLAIM, len(topic_counts))
@@ -193,6 +200,7 @@ def encode(
         while size < min(most, last - first) and (offsets[first + size + 1] - offsets[first]) * width <= _CACHED_FLOATS:
             size += 1
         for i in range(size):
+            scales, priors = row_of(scale, first + i), row_of(prior, first + i)
             for k in range(0, width, LANES):
                 store(theta, i * width + k, load(priors, k) * load(scales, k))
                 store(gradient, i * width + k, splat(0))
@@ -203,11 +211,12 @@ def encode(
                 _gradient(address(columns), address(values), start, end, left, address(table), width, into)
             for i in range(size if s < len(corrections) else 0):
                 left, into = offset(theta, i * width), offset(gradient, i * width)
+                scales, priors = row_of(scale, first + i), row_of(prior, first + i)
                 _correct(left, into, scales, priors, offset(address(corrections), 3 * s), width, offset(out, i * width))
         for k in range(0, size * width, LANES):
             store(out, k, load(theta, k) * load(gradient, k))
         for d in range(first, first + size if len(draws) else 0):
-            row = mix(counting_from(0) * 0 + (d + seed))
+            row, scales, priors = mix(counting_from(0) * 0 + (d + seed)), row_of(scale, d), row_of(prior, d)
             for k in range(0, width, LANES):
                 shape = load(priors, k) + _shrunk(load(address(topic_counts), d * width + k), shrink)
                 draw = _gamma(shape, mix(row ^ (counting_from(k) * 0x9E3779B9)))

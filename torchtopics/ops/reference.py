@@ -33,7 +33,7 @@ def curvature(counts: Counts, theta: Tensor, table: Tensor, direction: Tensor) -
 
 
 def shrunk(topic_counts: Tensor, shrink: Tensor | float) -> Tensor:
-    """n^2 / (n + c): about n - c for a large count and nothing for a small one, so no word votes for itself."""
+    """n^2 / (n + c): about n - c for a large count and nothing for a small one, which leaves out a word's own count."""
     return topic_counts * topic_counts / (topic_counts + (shrink + TINY))
 
 

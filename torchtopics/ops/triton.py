@@ -90,13 +90,14 @@ def _sweeps(
     seed: int,
 ) -> Tensor:
     """A sweep is a launch of its own, since all the pieces of a long document must end before the next begins."""
-    table = _padded(table)
-    scale, prior, corrections = (x.float().contiguous() for x in (scale.expand_as(prior), prior, corrections))
-    theta = (prior * scale).expand(len(counts), -1)
+    table, corrections, shape = _padded(table), corrections.float().contiguous(), (len(counts), prior.shape[-1])
+    scale, prior = scale.float().contiguous(), prior.float().contiguous()
+    theta = (prior * scale).expand(shape)
+    by_row = scale, scale.expand(shape).stride(0), prior, prior.expand(shape).stride(0)  # 0 where all rows share one
     for number in range(corrections.shape[0] + 1):
         out = table.new_empty(theta.shape)
         ending = (corrections, number, out, None) if number < corrections.shape[0] else (None, number, out, draws)
-        _over_rows(kernels.sweep, counts, theta, table, scale, prior, *ending, shrink, seed)
+        _over_rows(kernels.sweep, counts, theta, table, *by_row, *ending, shrink, seed)
         theta = out
     return theta
 
@@ -108,7 +109,7 @@ def encode(counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, correcti
 def sample(
     counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, corrections: Tensor, shrink: float, seed: int
 ) -> tuple[Tensor, Tensor]:
-    draws = table.new_empty(len(counts), prior.shape[0])
+    draws = table.new_empty(len(counts), prior.shape[-1])
     return _sweeps(counts, table, scale, prior, corrections, draws, float(shrink), int(seed)), draws
 
 

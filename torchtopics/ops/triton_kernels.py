@@ -150,10 +150,10 @@ def _gamma(shape, row, k):
     return centre * root * root * root * tl.exp(tl.maximum(tl.log(second) / shape, -20.0))
 
 
-@triton.jit(do_not_specialize=["stride", "n_topics", "number", "seed"])
+@triton.jit(do_not_specialize=["stride", "n_topics", "scale_stride", "prior_stride", "number", "seed"])
 def sweep(
     offsets, columns, values, left, stride, n_topics, right, width, slot_sums,
-    scales, priors, corrections, number, out, draws, shrink, seed,
+    scales, scale_stride, priors, prior_stride, corrections, number, out, draws, shrink, seed,
     ENTRIES: tl.constexpr, TOPICS: tl.constexpr,
 ):  # fmt: skip
     """One sweep from `left`, which is theta x scale.
@@ -165,15 +165,16 @@ def sweep(
     cells, real = row * n_topics + k, k < n_topics
     theta = _row(left, row, stride, n_topics, TOPICS)
     _, gradient = _walk_row(offsets, columns, values, row, theta, None, right, width, None, slot_sums, ENTRIES, TOPICS)
-    scale, prior = tl.load(scales + k, real, 0.0), tl.load(priors + k, real, 1.0)
+    scale = _row(scales, row, scale_stride, n_topics, TOPICS)
+    prior = tl.load(priors + row * prior_stride + k, real, 1.0)
     topic_counts = theta * gradient
     if corrections is not None:
         power = tl.load(corrections + 3 * number)
         trust = tl.load(corrections + 3 * number + 1)
-        self_vote = tl.load(corrections + 3 * number + 2)
+        discount = tl.load(corrections + 3 * number + 2)
         corrected = topic_counts * tl.exp((power - 1) * tl.log(gradient * scale + TINY))
         corrected *= tl.sum(topic_counts, 0) / (tl.sum(corrected, 0) + TINY)
-        tl.store(out + cells, (trust * prior + _shrunk(corrected, self_vote)) * scale, real)
+        tl.store(out + cells, (trust * prior + _shrunk(corrected, discount)) * scale, real)
     else:
         tl.store(out + cells, topic_counts, real)
         if draws is not None:
