@@ -12,6 +12,7 @@ import numpy as np
 from torchtopics import Corpus
 from torchtopics.evaluation.completion import halve
 from torchtopics.evaluation.selection import split
+from torchtopics.ops import Counts
 
 CORES = os.cpu_count() or 1
 FILES = {
@@ -37,7 +38,7 @@ def read_split(data: Path, name: str) -> Split:
     corpus = Corpus.read(data / FILES[name])
     train, test = split(corpus[corpus.counts.sum(1).A1 >= 5])
     seen = train.counts.sum(0).A1 > 0
-    halves = halve(test.counts[:, seen], "counts", np.random.default_rng(0))
+    halves = halve(Counts.of(test.counts[:, seen]), "counts", np.random.default_rng(0))
     matrices = train.counts[:, seen], *(type(train.counts)(half.to_scipy()) for half in halves)
     labels = train.columns["label"].to_numpy(str) if "label" in train.columns else None
     return Split(*(matrix.astype(np.int32) for matrix in matrices), labels)

@@ -24,8 +24,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.neighbors import NearestNeighbors
 
 from torchtopics import LDA, Corpus, load
-from torchtopics.inference.elbo import elbo_terms, seeded
+from torchtopics.inference.elbo import elbo_terms
 from torchtopics.models.encoder import N_SWEEPS, SweepEncoder
+from torchtopics.models.randomness import seeded
 from torchtopics.ops import Counts, cpu, simd, threads
 
 SMALL, LARGE = "gadarian/gadarian.csv", FILES["20newsgroups"]

@@ -18,9 +18,9 @@ from common import CORES, Split, read_split, sample_topics, timed, token_lists
 from torchtopics import LDA, GammaPoisson
 from torchtopics.evaluation.coherence import npmi
 from torchtopics.evaluation.completion import log_likelihood
+from torchtopics.figures import new_figure
 from torchtopics.models.lda import LDAModel
 from torchtopics.ops import Counts
-from torchtopics.report.figures import new_figure
 
 CASES = [("20newsgroups", 50), ("20newsgroups", 200), ("imdb", 100), ("ap", 50), ("ap", 500), ("kos", 50)]
 CASES += [("stackoverflow", 20), ("livedoor", 30)]

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 from torchtopics.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
-    from torchtopics.analysis.matching import match_topics
     from torchtopics.data import Corpus
     from torchtopics.estimators.admixtures import LDA, GammaPoisson
-    from torchtopics.estimators.comparing import compare
+    from torchtopics.estimators.comparing import compare, match_topics
     from torchtopics.estimators.family import PLSA, NaiveBayes, Pachinko, UnigramMixture
     from torchtopics.estimators.loading import load
 
@@ -23,7 +22,7 @@ _MODULES = {
     "Pachinko": "estimators.family",
     "compare": "estimators.comparing",
     "load": "estimators.loading",
-    "match_topics": "analysis.matching",
+    "match_topics": "estimators.comparing",
 }
 MODELS = {
     "lda": "LDA",

@@ -6,8 +6,8 @@ import yaml
 
 from torchtopics import LDA, DataWarning, InputError, UnigramMixture
 from torchtopics.cli import main
-from torchtopics.cli.commands import intervals
 from torchtopics.cli.runs import run_corpus
+from torchtopics.report import intervals
 from torchtopics.report.intervals import coverage, read_intervals
 
 

@@ -7,9 +7,9 @@ from pyro.infer import MCMC, NUTS
 from scipy.special import softmax
 
 from torchtopics import LDA, GammaPoisson
-from torchtopics.inference import sampler
-from torchtopics.inference.elbo import seeded
+from torchtopics.models.randomness import seeded
 from torchtopics.ops import gibbs
+from torchtopics.posterior import sampler
 
 TINY = np.array([[3, 0, 1], [0, 2, 0]])
 pytestmark = pytest.mark.filterwarnings("ignore:The chains have not converged")

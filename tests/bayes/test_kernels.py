@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from torchtopics.inference.elbo import seeded
+from torchtopics.models.randomness import seeded
 from torchtopics.ops import Counts, gibbs, gibbs_cpu
 from torchtopics.ops.cpu import aligned_width
 

@@ -7,9 +7,9 @@ import torch
 from scipy.signal import lfilter
 
 from torchtopics import LDA, DataWarning, InputError
-from torchtopics.inference import draws
-from torchtopics.inference.sampler import Plan, Sampler
 from torchtopics.ops import Counts
+from torchtopics.posterior import draws
+from torchtopics.posterior.sampler import Plan, Sampler
 
 rough = pytest.mark.filterwarnings("ignore:The chains have not converged")
 
@@ -29,7 +29,7 @@ def test_quantiles_are_ordered_and_in_the_models_topic_order(sampled):
 @torch.no_grad()
 def test_chains_start_apart_and_switched_labels_are_undone(sampled):
     model = LDA(3, random_state=0, device="cpu", effort=0.1).fit(sampled.counts)
-    sampler = Sampler(model.module_, Counts.of(sampled.corpus.counts), 2, 0)
+    sampler = Sampler(model.module_, model.module_.shared_prior(), Counts.of(sampled.corpus.counts), 2, 0)
     sampler.advance(1)
     start = sampler.draw()["doc_topics"]
     sampler.advance(50)
@@ -70,7 +70,7 @@ def test_a_short_run_says_so(sampled):
 
 def test_chains_that_nearly_converge_go_on(sampled, monkeypatch):
     plans = [Plan(4, 20, 20, 20), Plan(4, 200, 5, 20), Plan(4, 200, 5, 40)]
-    monkeypatch.setattr("torchtopics.inference.sampler.plans", lambda *_: plans)
+    monkeypatch.setattr("torchtopics.posterior.intervals.plans", lambda *_: plans)
     assert sampled.model.sample_posterior(sampled.corpus).plan == plans[1]
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import torchtopics
 from torchtopics import LDA, GammaPoisson, InputError
-from torchtopics.evaluation import predictive
+from torchtopics.posterior import simulation as predictive
 
 
 @pytest.mark.parametrize("name", torchtopics.MODELS.values())

@@ -1,6 +1,8 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 import torchtopics
@@ -8,34 +10,49 @@ import torchtopics
 ROOT = Path(torchtopics.__file__).parent
 LAYERS = [
     {"cli"},
-    {"estimators", "storage", "checkpoints"},
-    {"report", "evaluation", "analysis"},
+    {"__init__", "estimators"},
+    {"report"},
+    {"evaluation", "analysis"},
+    {"posterior"},
+    {"saving", "checkpoints"},
+    {"fitted", "storage"},
     {"inference"},
     {"models"},
-    {"ops", "data", "text", "formats"},
-    {"errors"},
+    {"ops", "data"},
+    {"text"},
+    {"formats"},
+    {"errors", "figures"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+MODULES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in ROOT.rglob("*.py")}
 
 
 def imported(path):
-    """The parts of the package that a file imports. Its front door counts as the estimators."""
+    """The modules of the package that a file imports, at its top or anywhere else."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             package = path.relative_to(ROOT.parent).parts[: -node.level] if node.level else ()
             names = [".".join(filter(None, [*package, node.module, alias.name])) for alias in node.names]
         else:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        for top, part, *_ in (f"{name}.".split(".") for name in names):
+        for top, *parts in (name.split(".") for name in names):
             if top == "torchtopics":
-                yield part if part in DEPTH else "estimators"
+                guesses = [parts, [*parts, "__init__"], parts[:-1], [*parts[:-1], "__init__"]]
+                yield next(name for name in map(".".join, guesses) if name in MODULES)
 
 
-def test_imports_point_down():
-    files = {path: path.relative_to(ROOT).parts[0].removesuffix(".py") for path in ROOT.rglob("*.py")}
-    edges = {(own, part) for path, own in files.items() if own != "__init__" for part in imported(path)}
-    assert ("models", "ops") in edges
-    assert not [(own, part) for own, part in edges if DEPTH[part] < DEPTH[own]]
+def test_imports_point_down_and_make_no_circle():
+    graph = {name: set(imported(path)) for name, path in MODULES.items()}
+    assert "ops.__init__" in graph["models.base"]
+    edges = {(name, other) for name, others in graph.items() for other in others}
+    assert not [edge for edge in edges if DEPTH[edge[1].split(".")[0]] < DEPTH[edge[0].split(".")[0]]]
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_an_estimator_has_one_line_of_ancestors():
+    for name in torchtopics.MODELS.values():
+        ours = [kind for kind in getattr(torchtopics, name).__mro__ if kind.__module__.startswith("torchtopics")]
+        assert len(ours) <= 3 and all(kind.__bases__ == (parent,) for kind, parent in pairwise(ours))
 
 
 def test_help_imports_nothing_heavy():

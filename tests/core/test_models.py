@@ -10,13 +10,13 @@ from pyro.infer import MCMC, NUTS, Predictive, TraceMeanField_ELBO
 from torch.testing import assert_close
 
 from torchtopics import LDA, DataWarning, GammaPoisson
-from torchtopics.inference.elbo import elbo_terms, seeded
+from torchtopics.inference.elbo import elbo_terms
 from torchtopics.inference.revival import in_use, revive
-from torchtopics.models.base import Move
 from torchtopics.models.distributions import SparseMultinomial, SparsePoisson
 from torchtopics.models.encoder import SweepEncoder
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.models.lda import LDAModel
+from torchtopics.models.randomness import seeded
 from torchtopics.ops import Counts, reference
 
 CPU = torch.device("cpu")
@@ -95,21 +95,31 @@ def test_elbo_is_pyros(kind):
     assert_close(torch.autograd.grad(likelihood - divergence, weights), torch.autograd.grad(expected, weights))
 
 
-@both_modules
-def test_the_fused_step_is_the_guide_and_the_model(kind):
-    """A draw from the guide's distribution, and then the model's gradient for log phi."""
-    module, counts = tiny(kind), torch.tensor([[3.0, 0, 1, 0], [0, 0, 0, 0], [0, 4, 2, 7]])
-    posterior = poutine.trace(module.guide).get_trace(counts).nodes["doc_topics"]["fn"]
-    posterior = getattr(posterior, "base_dist", posterior)
-    theta = reference.gamma(posterior.concentration.detach(), 11)
-    theta = theta / posterior.rate if kind is GammaPoissonModel else theta / theta.sum(1, keepdim=True)
-    topics = module.topics.mean().clone().requires_grad_()
-    trace = poutine.trace(poutine.condition(module.model, {"topics": topics, "doc_topics": theta})).get_trace(counts)
-    (gradient,) = torch.autograd.grad(trace.nodes["counts"]["fn"].log_prob(counts).sum(), topics)
-    expected = 0.6 * module.topics.pseudo_counts + 0.4 * (1 + 8 * (topics * gradient).T)
-    with torch.no_grad():
-        module.move_topics(Counts.of(counts), Move(0.4, 8, float(module.encoder.log_shrink.exp()), 11))
-    assert_close(module.topics.pseudo_counts, expected, rtol=1e-4, atol=1e-4)
+@both_estimators
+def test_a_training_step_draws_from_the_guide_and_follows_the_model(estimator, planted):
+    """The trainer's own step, against a draw from the guide's distribution and the model's gradient for log phi."""
+    counts, before = planted(n_docs=40, n_words=12, n_topics=2, length=9).counts, []
+
+    def compare(trainer, figures):
+        if trainer.step == 4:
+            before.append(copy.deepcopy(trainer.module))
+        if trainer.step != 5:
+            return
+        module, batch, schedule = before[0], trainer.batches.at(4), trainer.schedule
+        posterior = poutine.trace(module.guide).get_trace(batch).nodes["doc_topics"]["fn"]
+        posterior = getattr(posterior, "base_dist", posterior)
+        theta = reference.gamma(posterior.concentration.detach(), trainer._step_seeds[4])
+        theta = theta / posterior.rate if estimator is GammaPoisson else theta / theta.sum(1, keepdim=True)
+        topics = module.topics.mean().clone().requires_grad_()
+        trace = poutine.trace(poutine.condition(module.model, {"topics": topics, "doc_topics": theta})).get_trace(batch)
+        (gradient,) = torch.autograd.grad(trace.nodes["counts"]["fn"].log_prob(batch).sum(), topics)
+        target = module.topics.full_prior() + schedule.n_batches * (topics * gradient).T
+        expected = module.topics.pseudo_counts.lerp(target, schedule.step_size(4))
+        assert_close(trainer.module.topics.pseudo_counts, expected, rtol=1e-3, atol=1e-4)
+        before.append("compared")
+
+    estimator(2, effort=0.1, random_state=0, device="cpu").fit(counts, callbacks=[compare])
+    assert before[1:] == ["compared"]
 
 
 @both_modules
@@ -171,6 +181,7 @@ def test_training_raises_the_encoders_elbo(estimator, planted):
     trained = estimator(40, random_state=0, device="cpu").fit(corpus.counts[:800]).module_
     untrained = copy.deepcopy(trained)
     untrained.encoder = SweepEncoder()
+    untrained.encoder.log_shrink = trained.encoder.log_shrink
     unseen = Counts.of(corpus.counts[800:])
     gains = [elbo(trained, unseen, seed) - elbo(untrained, unseen, seed) for seed in range(5)]
     assert min(gains) > 0

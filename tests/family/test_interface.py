@@ -13,8 +13,8 @@ from sklearn.exceptions import NotFittedError
 
 import torchtopics
 from torchtopics import DataWarning
-from torchtopics.inference.elbo import seeded
 from torchtopics.inference.trainer import Stopped
+from torchtopics.models.randomness import seeded
 
 
 def test_topics_and_embeddings_are_distributions(fitted, labelled):

@@ -55,15 +55,17 @@ def ragged():
 @pytest.fixture(scope="session")
 def trainer_on():
     """Builds a trainer whose few steps are of every kind. It starts on the CPU, since `meta` holds no values."""
+    from torchtopics.inference.revival import Revival
     from torchtopics.inference.schedule import Schedule
     from torchtopics.inference.start import start
     from torchtopics.inference.trainer import Trainer
 
-    def build(device, module_class, counts, n_topics=5):
+    def build(device, module_class, counts, n_topics=5, covariates=None):
         documents = Documents(counts, "counts", np.zeros(0, np.int64))
+        documents.covariates = None if covariates is None else covariates.__getitem__
         schedule = Schedule.plan(*counts.shape, documents.n_tokens, n_topics, 0.3)
-        module = module_class(n_topics, counts.shape[1])
+        module = module_class.build(n_topics, counts.shape[1], {}, None if covariates is None else 0 * covariates[0])
         start(module, documents, schedule, 0)
-        return Trainer(module.to(device), documents, schedule, 0)
+        return Trainer(module.to(device), documents, schedule, 0, [Revival(module, documents, 0)])
 
     return build

@@ -5,6 +5,8 @@ import warnings
 import weakref
 
 import numpy as np
+import own_models
+import pandas as pd
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -54,6 +56,41 @@ def test_steps_on_meta_leave_the_host_alone(triton, trainer_on, planted, model):
             figures = trainer.take_step()
     assert not watch.on_host
     assert figures["elbo/train"].is_meta
+
+
+class Answering(Watch):
+    """Pyro's own ELBO reads its value back, so here a tensor on `meta` answers 0."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        if operation.overloadpacket.__name__ == "_local_scalar_dense" and args[0].is_meta:
+            return args[0].dtype.is_floating_point and 0.0
+        return super().__torch_dispatch__(operation, types, args, kwargs)
+
+
+@pytest.mark.parametrize("kind", own_models.ESTIMATORS.values())
+def test_a_users_model_takes_its_steps_on_meta(triton, trainer_on, planted, kind):
+    corpus = planted(n_docs=100)
+    groups = np.eye(5, dtype=np.float32)[corpus.doc_topics.argmax(1)]
+    trainer = trainer_on(
+        META, kind.module_class, corpus.counts, 5, groups if kind.module_class.asks_for_covariates() else None
+    )
+    with Answering():
+        for step in 0, trainer.schedule.n_steps - 1:
+            trainer.step = step
+            figures = trainer.take_step()
+        assert trainer.module(trainer.encoder_batch).is_meta
+    assert figures["elbo/train"].is_meta and all(weight.is_meta for weight in trainer.weight_adam.weights)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", own_models.ESTIMATORS.values())
+def test_a_card_fits_a_users_model_as_well_as_the_cpu(planted, kind):
+    corpus = planted(n_docs=2000)
+    data = torchtopics.Corpus.from_counts(
+        corpus.counts, columns=pd.DataFrame({"g": [f"g{k}" for k in corpus.doc_topics.argmax(1)]})
+    )
+    on_card, on_cpu = (kind(5, random_state=0, device=name).fit(data) for name in ("cuda", "cpu"))
+    assert on_card.perplexity(data) == pytest.approx(on_cpu.perplexity(data), rel=0.01)
 
 
 def test_memory_estimate_covers_a_step(triton, trainer_on, ragged):

@@ -7,11 +7,12 @@ import scipy.sparse
 from scipy.special import digamma, gammaln
 from sklearn.exceptions import NotFittedError
 
-from torchtopics import LDA, Corpus, DataWarning, InputError
+from torchtopics import LDA, Corpus, DataWarning, InputError, fitted
 from torchtopics.cli import main
-from torchtopics.estimators import fitted, judging
+from torchtopics.evaluation import scores as scoring
 from torchtopics.evaluation.completion import halve
 from torchtopics.evaluation.labels import label_scores
+from torchtopics.ops import Counts
 
 
 def direct_bound(model, row):
@@ -44,7 +45,7 @@ def test_the_bound_equals_a_direct_computation(fitted):
 
 def test_perplexity_stands_beside_that_of_word_frequencies(fitted):
     scores = fitted.model.evaluate(fitted.test)
-    held_out = halve(fitted.test.astype(np.float32), "counts", np.random.default_rng(0))[1].to_scipy().sum(0)
+    held_out = halve(Counts.of(fitted.test), "counts", np.random.default_rng(0))[1].to_scipy().sum(0)
     frequencies = fitted.train.sum(0).A1 + 0.5
     baseline = np.exp(-held_out @ np.log(frequencies / frequencies.sum()) / held_out.sum())
     assert scores["perplexity"] == pytest.approx(fitted.model.perplexity(fitted.test))
@@ -121,16 +122,16 @@ def test_a_store_with_other_words_is_scored_in_pieces(stories, tmp_path, monkeyp
     frame.to_csv(tmp_path / "test.csv", index=False)
     Corpus.read(tmp_path / "test.csv").save(tmp_path / "store")
     whole = stories.model.evaluate(frame, "theme")
-    monkeypatch.setattr(judging, "_COUNTED_AT_ONCE", 0)
+    monkeypatch.setattr(scoring, "_COUNTED_AT_ONCE", 0)
     monkeypatch.setattr(fitted, "_BLOCK_FLOATS", 7 * 3)
     assert stories.model.evaluate(Corpus.read(tmp_path / "store"), "theme") == pytest.approx(whole)
 
 
 def test_memory_does_not_grow_with_the_store(stories, tmp_path, monkeypatch):
     monkeypatch.setattr(fitted, "_BLOCK_FLOATS", 2000 * 3)
-    monkeypatch.setattr(judging, "_COUNTED_AT_ONCE", 10_000)
-    monkeypatch.setattr(judging, "_SAMPLED_DOCUMENTS", 100)
-    monkeypatch.setattr(judging, "_SAMPLED_USERS", 100)
+    monkeypatch.setattr(scoring, "_COUNTED_AT_ONCE", 10_000)
+    monkeypatch.setattr(scoring, "_SAMPLED_DOCUMENTS", 100)
+    monkeypatch.setattr(scoring, "_SAMPLED_USERS", 100)
     counts, peaks = stories.model.lexicon_.corpus(stories.test).counts, []
     for copies in (200, 2000):
         Corpus(scipy.sparse.vstack([counts] * copies, "csr")).save(tmp_path / str(copies))

@@ -7,16 +7,16 @@ import pytest
 import torch
 
 import torchtopics
-from torchtopics import LDA, Corpus, DataWarning, InputError
+from torchtopics import LDA, Corpus, DataWarning, InputError, fitted
+from torchtopics.analysis import documents
 from torchtopics.cli import main
 from torchtopics.cli.commands.topics import print_topics
-from torchtopics.estimators import fitted, reading
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(fitted, "_BLOCK_FLOATS", 20 * 5)
-    monkeypatch.setattr(reading, "_DISTANCES", 14)
+    monkeypatch.setattr(documents, "_DISTANCES", 14)
 
 
 def test_relevance_and_frex_sink_a_word_of_all_topics(stories):

@@ -5,12 +5,12 @@ import scipy.sparse
 from sklearn.metrics import ndcg_score
 
 from torchtopics import GammaPoisson
-from torchtopics.analysis import ranking
+from torchtopics.analysis import recommending as ranking
 
 
 def test_the_best_items_not_yet_had_in_any_chunks(fitted, monkeypatch):
     monkeypatch.setattr(ranking, "_CELLS", 7 * 200)
-    monkeypatch.setattr("torchtopics.estimators.fitted._BLOCK_FLOATS", 30 * 5)
+    monkeypatch.setattr("torchtopics.fitted._BLOCK_FLOATS", 30 * 5)
     rates = fitted.model.transform(fitted.test) @ fitted.model.components_
     rates[fitted.test.toarray() > 0] = -1
     table = fitted.model.recommend(fitted.test, 4)

@@ -45,7 +45,7 @@ def test_only_the_top_documents_go_in_and_none_without_text(model, stories, data
     assert {f"story-{row}" for row in range(len(stories)) if f"secret{row}x" in page} == shown
     assert len(shown) <= 18
     assert "confidential" not in page
-    corpus = model._training_corpus(stories)  # this one knows the rare words that were removed
+    corpus = model.training_corpus(stories)  # this one knows the rare words that were removed
     assert "secret" not in model.report(path, corpus, text=False).read_text("utf-8")
 
 
@@ -54,8 +54,8 @@ def test_top_documents_in_pieces_are_those_of_top_documents(kind, planted, monke
     counts = planted(n_docs=200, rate=0.02).counts.toarray()
     model = kind(5, random_state=0, effort=0.05).fit(counts)
     expected = [model.top_documents(k, counts, 6)["row"].tolist() for k in range(5)]
-    monkeypatch.setattr(kind, "_block_rows", 64)
-    found = find_top_documents(model, model._corpus(np.vstack([counts, counts, 0 * counts])))
+    monkeypatch.setattr("torchtopics.fitted.Fitted._block_rows", 64)
+    found = find_top_documents(model.record, model.record.corpus(np.vstack([counts, counts, 0 * counts])))
     assert [[row % 200 for row in rows] for rows in found.rows] == expected
     assert found.leads.sum() == 2 * counts.any(1).sum()
 

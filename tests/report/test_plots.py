@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 import sklearn
 
-from torchtopics import LDA, InputError
-from torchtopics.report import figures, plots
+from torchtopics import LDA, InputError, figures
+from torchtopics.evaluation.selection_plot import plot_selection
+from torchtopics.report import plots
 
 
 def test_the_plots_draw_the_models_values(model):
@@ -41,7 +42,7 @@ def test_many_topics_go_by_number():
 
 def test_the_recommended_number_is_marked():
     table = pd.DataFrame({"n_topics": [40, 5, 10], "perplexity": [7, 9, 6], "npmi": 0.1, "diversity": 1, "seconds": 2})
-    panels = plots.plot_selection(table, 10).axes
+    panels = plot_selection(table, 10).axes
     assert len(panels) == 4
     assert [line.get_xydata().tolist() for line in panels[0].lines[1:]] == [[[5, 9], [10, 6], [40, 7]], [[10, 6]]]
 

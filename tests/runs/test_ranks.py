@@ -3,11 +3,13 @@
 import signal
 
 import numpy as np
+import own_models
+import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
 
-from torchtopics import LDA, load
+from torchtopics import LDA, Corpus, load
 from torchtopics.checkpoints import Checkpoint
 from torchtopics.inference.documents import Documents
 from torchtopics.inference.ranks import Ranks
@@ -25,6 +27,21 @@ def test_ranks_agree_with_each_other_and_with_one(launch, corpus, every_model):
         assert float(first.module_.topics.totals.sum()) == pytest.approx(float(alone.module_.topics.totals.sum()), 0.01)
         if model.random_state is not None:
             assert first.perplexity(corpus.counts[301:]) == pytest.approx(alone.perplexity(corpus.counts[301:]), 0.01)
+
+
+def test_ranks_train_a_users_model_as_one_does(launch, corpus):
+    data = Corpus.from_counts(
+        corpus.counts, columns=pd.DataFrame({"g": corpus.doc_topics.argmax(1).astype(str)}).astype("category")
+    )
+    jobs = [(kind(4, effort=0.2, random_state=0, device="cpu"), data, None) for kind in own_models.ESTIMATORS.values()]
+    jobs.append((own_models.AuthorLDA(2, effort=0.04, device="cpu"), data[:1], None))  # nothing for rank 1
+    ended = launch("fit", jobs, {}, {}).wait()
+    assert [rank.status for rank in ended] == [0, 0]
+    for number, (model, counts, _) in enumerate(jobs):
+        first, second = (load(f"{rank.log}-{number}", "cpu", estimator=type(model)) for rank in ended)
+        torch.testing.assert_close(second.module_.state_dict(), first.module_.state_dict(), rtol=0, atol=0)
+        if len(counts) > 1:
+            assert first.perplexity(counts) == pytest.approx(model.fit(counts).perplexity(counts), 0.02)
 
 
 def test_a_signal_to_one_rank_stops_all_and_any_number_go_on(launch, flags, unbroken, corpus, tmp_path):

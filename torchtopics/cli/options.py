@@ -13,6 +13,7 @@ from torchtopics.text.options import TextOptions
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
+    from torchtopics.estimators.estimator import TopicEstimator
 
 # The estimators' arguments that have a flag of the same name, where a model has them.
 MODEL_ARGUMENTS = (
@@ -98,14 +99,14 @@ def read_corpus(arguments: argparse.Namespace) -> "Corpus":
     return corpus
 
 
-def read_for(model: Any, arguments: argparse.Namespace) -> "Corpus":
+def read_for(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpus":
     """DATA in a fitted model's columns."""
     corpus = model.lexicon_.read(arguments.data, **given(arguments, ReadOptions))
     say(*corpus.notes)
     return corpus
 
 
-def new_estimator(arguments: argparse.Namespace, **more: Any) -> Any:
+def new_estimator(arguments: argparse.Namespace, **more: Any) -> "TopicEstimator":
     estimator = getattr(torchtopics, torchtopics.MODELS[arguments.model])
     values = {name: value for name in MODEL_ARGUMENTS if (value := getattr(arguments, name, None)) is not None}
     if unknown := values.keys() - {field.name for field in fields(estimator)}:

@@ -13,6 +13,7 @@ from torchtopics.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
+    from torchtopics.estimators.estimator import TopicEstimator
 
 
 def run_settings(run: str) -> dict[str, Any]:
@@ -25,7 +26,7 @@ def run_settings(run: str) -> dict[str, Any]:
     return settings if isinstance(settings, dict) else {}
 
 
-def run_corpus(model: Any, arguments: argparse.Namespace) -> "Corpus":
+def run_corpus(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpus":
     """DATA in the model's columns or, without it, the data that RUN's config names, read as it was then.
 
     DATA with the name of the run's own file is taken to be that file, moved. Flags override the run's read options.

@@ -24,12 +24,12 @@ from torchtopics.cli.progress import Signals, progress_bar
 from torchtopics.cli.terminal import say
 from torchtopics.data import Corpus, TextOptions
 from torchtopics.errors import InputError
-from torchtopics.estimators.checks import device_of
-from torchtopics.estimators.training import OTHER_RUN
+from torchtopics.estimators.estimator import TopicEstimator
+from torchtopics.estimators.fitting import OTHER_RUN
 from torchtopics.formats.columns import require_column
 from torchtopics.inference.ranks import Ranks, join
 from torchtopics.inference.trainer import Figures, Stopped, Trainer
-from torchtopics.ops import describe_device
+from torchtopics.ops import describe_device, device_of
 
 _FOR_EACH_RUN = ("effort", "device")  # the model arguments that may differ from those of --init
 
@@ -63,7 +63,7 @@ class Run:
         if result is not None:
             return self._leave_finished(result)
         corpus, labels = self._read()
-        identity = self.model._identity(corpus, labels, bool(arguments.init))
+        identity = self._identity(corpus, labels)
         try:
             with self.signals.caught(), ExitStack() as stack:
                 self.folder = RunFolder(Path(ranks.from_leader(lambda: self._take_folder(stack, identity))))
@@ -72,7 +72,7 @@ class Run:
                 if ranks.leads:
                     self._write_results(corpus)
                     self.folder.finish(
-                        {"data": arguments.data, "figures": self.model._history[-1], "identity": identity}
+                        {"data": arguments.data, "figures": self.model.record.history[-1], "identity": identity}
                     )
         except Stopped:
             say("Stopped at a checkpoint. To go on:", self._resuming_command())
@@ -106,12 +106,15 @@ class Run:
         """Data that has since been removed is no reason to complain."""
         saved, arguments = result["identity"], self.arguments
         if arguments.data != result.get("data") or sources.can_read_again(arguments.data):
-            given = self.model._identity(*self._read(), bool(arguments.init))
+            given = self._identity(*self._read())
         else:
-            given = saved | self.model._settings()
+            given = saved | self.model.settings()
         check_same(saved, given, self.folder.path, OTHER_RUN)
         print(f"The run in {self.folder.path} has finished, so there is nothing to do.")
         return 0
+
+    def _identity(self, corpus: Corpus, labels: Any) -> dict[str, Any]:
+        return self.model.fitting(corpus, labels, self.model.record if self.arguments.init else None).identity()
 
     def _read(self) -> tuple[Corpus, Any]:
         arguments = self.arguments
@@ -169,7 +172,7 @@ class Run:
 
     def _print_ending(self, seconds: float) -> None:
         print_topics(self.model)
-        last, folder = self.model._history[-1], self.folder.path
+        last, folder = self.model.record.history[-1], self.folder.path
         perplexity = last.get("perplexity/validation")
         held_out = "" if perplexity is None else f", held-out perplexity {perplexity:,.0f}"
         print(f"\nFitted in {seconds:.1f} s: ELBO per token {last['elbo/train']:.3f}{held_out}.")
@@ -192,7 +195,7 @@ def _quiet(ranks: Ranks) -> Iterator[None]:
         yield
 
 
-def _new_model(arguments: argparse.Namespace) -> Any:
+def _new_model(arguments: argparse.Namespace) -> TopicEstimator:
     model = options.new_estimator(arguments, validation_docs=arguments.validation_docs)
     if arguments.model == "naive-bayes":
         if arguments.topics is not None or arguments.label_column is None:
@@ -204,11 +207,11 @@ def _new_model(arguments: argparse.Namespace) -> Any:
     return model
 
 
-def _initial_model(arguments: argparse.Namespace) -> Any:
+def _initial_model(arguments: argparse.Namespace) -> TopicEstimator:
     """The model of --init. Flags that describe a model must agree with it."""
     model = torchtopics.load(arguments.init, arguments.device)
     kind = next(flag for flag, name in torchtopics.MODELS.items() if name == type(model).__name__)
-    has = model._settings() | {"model": kind, "topics": len(model.components_), "weighting": model.weighting_}
+    has = model.settings() | {"model": kind, "topics": len(model.components_), "weighting": model.weighting_}
     for name in ("model", "topics", *options.MODEL_ARGUMENTS, *options.given(arguments, TextOptions)):
         if name not in _FOR_EACH_RUN and getattr(arguments, name, None) not in (None, has.get(name)):
             raise InputError(

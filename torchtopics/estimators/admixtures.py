@@ -1,17 +1,43 @@
 """LDA and Gamma-Poisson factorization."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from torchtopics.estimators.estimator import TopicEstimator
-from torchtopics.estimators.sampling import Sampling
-from torchtopics.estimators.steering import Steering
+from torchtopics.data import Corpus
+from torchtopics.estimators.estimator import TopicEstimator, fitted_prior, on_record
+from torchtopics.estimators.fitting import Fitting
+from torchtopics.fitted import Fitted
+from torchtopics.inference.themes import checked_seeds
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.models.lda import LDAModel
+from torchtopics.posterior import intervals
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class LDA(Steering, Sampling, TopicEstimator):
+class AdmixtureEstimator(TopicEstimator):
+    """The arguments of `LDA` and `GammaPoisson`, and their sampler."""
+
+    doc_topic_prior: Any = None
+    seed_words: Mapping[str, Sequence[str]] | None = None
+    seed_strength: float = 1.0
+    covariates: str | Sequence[str] | None = None
+
+    doc_topic_prior_ = fitted_prior("doc_topic_prior")
+    sample_posterior = on_record(intervals.sample_posterior)
+
+    @property
+    def covariate_names_(self) -> list[str]:
+        """The name of each of the P covariates that the model gets."""
+        return self.record.covariates.names if self.record.covariates else []
+
+    def fitting(self, corpus: Corpus, y: Any = None, initial: Fitted | None = None) -> Fitting:
+        usual = super().fitting(corpus, y, initial)
+        return replace(usual, seeds=checked_seeds(self.seed_words, usual.n_topics))
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LDA(AdmixtureEstimator):
     """Latent Dirichlet allocation. `transform` gives posterior mean proportions, which sum to 1.
 
     Args:
@@ -24,6 +50,7 @@ class LDA(Steering, Sampling, TopicEstimator):
         device: "auto", "cpu", "cuda" or any other torch device.
         seed_words: A mapping from topics' names to a few words for each, which steer the first topics.
         seed_strength: Scales how hard the seeds pull.
+        covariates: The columns that a Pyro model of your own gets. Left out, it gets all but the id, if it asks.
         log_dir: A folder for TensorBoard's events.
         validation_docs: How many documents to hold out. Left out, 5% and at most 256 with a `log_dir`, else none.
         language, stop_words, keep_words, min_df, max_df, max_words, tokenizer: See `torchtopics.data.TextOptions`.
@@ -31,11 +58,9 @@ class LDA(Steering, Sampling, TopicEstimator):
 
     module_class = LDAModel
 
-    doc_topic_prior: Any = None
-
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class GammaPoisson(Steering, Sampling, TopicEstimator):
+class GammaPoisson(AdmixtureEstimator):
     """Gamma-Poisson factorization. `transform` gives posterior mean scores, in tokens, which do not sum to 1.
 
     Args:
@@ -47,5 +72,6 @@ class GammaPoisson(Steering, Sampling, TopicEstimator):
 
     module_class = GammaPoissonModel
 
-    doc_topic_prior: Any = None
     doc_topic_rate: Any = None
+
+    doc_topic_rate_ = fitted_prior("doc_topic_rate")

@@ -1,11 +1,301 @@
-"""The class that every estimator derives from."""
+"""The estimator: arguments in, and every question passed on to a function of the fitted record."""
 
-from torchtopics.estimators.display import Display
-from torchtopics.estimators.groups import Groups
-from torchtopics.estimators.judging import Judging
-from torchtopics.estimators.reading import Reading
-from torchtopics.estimators.simulation import Simulation
+import math
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import wraps
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.exceptions import NotFittedError
+from tqdm import tqdm
+
+from torchtopics.analysis import documents, groups, recommending
+from torchtopics.analysis.stability import SAME_TOPIC, stability
+from torchtopics.checkpoints import Checkpoint
+from torchtopics.data import Corpus, TextOptions, as_corpus
+from torchtopics.errors import InputError, positive_number, warn, whole_number
+from torchtopics.estimators.fitting import Fitting
+from torchtopics.evaluation import scores, selection, words
+from torchtopics.evaluation.completion import halves, log_likelihood
+from torchtopics.fitted import Fitted
+from torchtopics.inference.ranks import ALONE, Ranks
+from torchtopics.inference.revival import in_use
+from torchtopics.inference.trainer import Callback
+from torchtopics.models.base import TopicModel
+from torchtopics.models.embedder import Embedder
+from torchtopics.models.randomness import seed_of
+from torchtopics.models.topics import MAX_TOPICS
+from torchtopics.ops import device_of, kernel_threads
+from torchtopics.posterior import simulation
+from torchtopics.report import views
+from torchtopics.saving import UNSAVED, save
+
+_PER_CALL = ("effort", "random_state", "validation_docs", "unlabelled")  # all that `partial_fit` reads anew
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
-class TopicEstimator(Reading, Judging, Groups, Simulation, Display):
-    """Fitting and embedding, joined with the methods that read a fitted model. Each family of them has its file."""
+def on_record(
+    function: Callable[Concatenate[Fitted, _Arguments], _Result],
+) -> Callable[Concatenate["TopicEstimator", _Arguments], _Result]:
+    """The method that calls a function of the fitted record. It has the function's signature and docstring."""
+
+    @wraps(function)
+    def method(self: "TopicEstimator", /, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        return function(self.record, *arguments, **options)
+
+    return method
+
+
+def from_record(name: str) -> Any:
+    return property(attrgetter(f"record.{name}"))
+
+
+def fitted_prior(name: str) -> Any:
+    return property(lambda self: self.record.prior(name))
+
+
+@dataclass(repr=False, eq=False)
+class TopicEstimator(TransformerMixin, BaseEstimator):
+    """A subclass names its `module_class`, and adds its own arguments as fields. See docs/api.md."""
+
+    module_class: ClassVar[type[TopicModel]]
+
+    n_topics: int = 20
+    _: KW_ONLY
+    topic_word_prior: Any = None
+    weighting: str | None = None
+    effort: float = 1.0
+    random_state: Any = None
+    device: Any = "auto"
+    log_dir: str | os.PathLike[str] | None = None
+    validation_docs: int | None = None
+    language: str = "auto"
+    stop_words: Sequence[str] | None = None
+    keep_words: Sequence[str] | None = None
+    min_df: int | float | None = None
+    max_df: int | float | None = None
+    max_words: int | None = None
+    tokenizer: Callable[[str], Any] | None = None
+
+    components_ = from_record("components")
+    token_shares_ = from_record("token_shares")
+    vocabulary_ = from_record("vocabulary")
+    n_features_in_ = from_record("lexicon.n_words")
+    lexicon_ = from_record("lexicon")
+    weighting_ = from_record("weighting")
+    fingerprint_ = from_record("fingerprint")
+    validation_rows_ = from_record("validation_rows")
+    unknown_tokens_ = from_record("unknown_tokens")
+    module_ = from_record("module")
+    pyro_model = from_record("module.model")
+    pyro_guide = from_record("module.whole_guide")
+    topic_word_prior_ = fitted_prior("topics.prior")
+
+    top_words = on_record(words.top_words)
+    top_documents = on_record(documents.top_documents)
+    similar = on_record(documents.similar)
+    word_topics = on_record(documents.word_topics)
+    doc_posterior = on_record(documents.doc_posterior)
+    cluster = on_record(documents.cluster)
+    recommend = on_record(recommending.recommend)
+    topic_shares = on_record(groups.topic_shares)
+    topic_effects = on_record(groups.topic_effects)
+    evaluate = on_record(scores.evaluate)
+    simulate = on_record(simulation.simulate)
+    predictive_check = on_record(simulation.predictive_check)
+    report = on_record(views.report)
+    plot_top_words = on_record(views.plot_top_words)
+    plot_shares = on_record(views.plot_shares)
+    plot_elbo = on_record(views.plot_elbo)
+    plot_topic_shares = on_record(views.plot_topic_shares)
+    plot_topic_effects = on_record(views.plot_topic_effects)
+    to_pyldavis = on_record(views.to_pyldavis)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        callbacks: Sequence[Callback] = (),
+        checkpoint: Checkpoint | str | os.PathLike[str] | None = None,
+        ranks: Ranks = ALONE,
+    ) -> Self:
+        """Fit to texts, lists of tokens, a count matrix (documents x V) or a `Corpus`.
+
+        Args:
+            callbacks: Each is called after every step.
+            checkpoint: A file that keeps the run's state. If it exists, training goes on from it.
+            ranks: The processes that fit together, from `torchtopics.inference.ranks.join`.
+        """
+        self.record_ = self.fitting(self.training_corpus(X), y).run(callbacks, checkpoint, ranks)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
+        """Add new documents to the model, or `fit` if there is none yet. The `options` are `fit`'s.
+
+        The topics keep their numbers and names, and the vocabulary stays. `unknown_tokens_` is the number of tokens
+        that fell outside it.
+        """
+        if not hasattr(self, "record_"):
+            return self.fit(X, y, **options)
+        corpus = self.record.corpus(X)
+        if not corpus.counts.nnz:
+            raise InputError("These documents have none of the model's words, so there is nothing to add.")
+        if unknown := corpus.unknown_tokens:
+            total = unknown + corpus.counts.data.sum(dtype=np.float64)
+            warn(f"{unknown:,} of {total:,.0f} tokens ({unknown / total:.1%}) are outside the model's vocabulary.")
+        self.record_ = self.fitting(corpus, y, self.record).run(**options)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+        """Fit, and embed the same documents, whose words are counted once."""
+        corpus = self.training_corpus(X)
+        # Not by `transform`: under `set_output` it would give a frame that has lost the index of X.
+        return self.fit(corpus, y, **options).record.transform(corpus)
+
+    def transform(self, X: Any, refine: bool = False) -> np.ndarray:
+        """(documents, K) posterior means. `refine` goes on from the encoder's answer until each has converged."""
+        return self.record.transform(X, refine)
+
+    def score(self, X: Any, y: Any = None, refine: bool = False) -> float:
+        """The log likelihood per token of half of each document, given its other half. Higher is better."""
+        with kernel_threads():
+            return log_likelihood(self.module_, halves(self.record, X), refine)
+
+    def perplexity(self, X: Any, refine: bool = False) -> float:
+        """exp(-`score`): held-out perplexity by document completion. Lower is better."""
+        return math.exp(-self.score(X, refine=refine))
+
+    def select(
+        self, data: Any, n_topics: Iterable[int] = (5, 10, 20, 40, 80), progress: bool = False
+    ) -> selection.Selection:
+        """Fit copies of this estimator with each of `n_topics` on one split, and recommend one. It stays as it is."""
+
+        def refit(train: Corpus, size: int, seed: int) -> Fitted:
+            return self._refit(train, n_topics=size, random_state=seed, validation_docs=0)
+
+        return selection.select(self.training_corpus(data), n_topics, refit, seed_of(self.random_state), progress)
+
+    def stability(
+        self, data: Any, refits: int = 5, *, threshold: float = SAME_TOPIC, progress: bool = False
+    ) -> pd.DataFrame:
+        """Fit copies of this estimator from other random starts, and tell which topics recur. It stays as it is.
+
+        The topics are this model's or, if it is not fitted, those that `fit` would give. One recurs in a refit if its
+        partner there, by `match_topics`, has a similarity of `threshold` or more.
+
+        Returns:
+            A row a topic: `topic`, `name`, `share`, `recurs` (in how many of the `refits`), and its partners' mean
+            `similarity` and `least_similarity`.
+        """
+        refits, own = whole_number("refits", refits, 1), getattr(self, "record_", None)
+        if positive_number("threshold", threshold) > 1:
+            raise InputError(f"threshold is a similarity, so it must be at most 1, not {threshold!r}.")
+        corpus, first = own.corpus(data) if own else self.training_corpus(data), seed_of(self.random_state)
+        same = self._as_fitted() | {"weighting": own.weighting} if own else {}
+        with tqdm(range(first + bool(own), first + refits + 1), unit="fit", disable=not progress) as seeds:
+            fits = (self._refit(corpus, **same | {"random_state": seed}) for seed in seeds)
+            return stability(own or next(fits), fits, threshold)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model into a folder, for `torchtopics.load`."""
+        is_users = not type(self).__module__.startswith("torchtopics.")
+        save(Path(folder), self.record, self.settings() | self._as_fitted(), is_users)
+
+    def to(self, device: Any) -> Self:
+        """Move the fitted model to a device."""
+        self.module_.to(device_of(device))
+        self.device = device
+        return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(self.topic_names, object)
+
+    @property
+    def record(self) -> Fitted:
+        """All that the last fit gave."""
+        if not hasattr(self, "record_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit, or load a saved model.")
+        return self.record_
+
+    @property
+    def topic_names(self) -> list[str]:
+        """By default each topic's number and top words. Set K names, or a mapping from some numbers to theirs."""
+        return self.record.topic_names
+
+    @topic_names.setter
+    def topic_names(self, names: Sequence[str] | Mapping[int, str]) -> None:
+        self.record.rename(names)
+
+    @property
+    def encoder(self) -> torch.nn.Module:
+        """Counts (documents, V) in, as a tensor of any layout; the embeddings of `transform` out, on its device."""
+        return Embedder(self.module_, self.weighting_)
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        """The ELBO per token and the other logged figures, by step."""
+        return pd.DataFrame(self.record.history).set_index("step")
+
+    @property
+    def n_topics_in_use_(self) -> int:
+        """How many topics hold a tenth of an even share of the tokens, and do not repeat a larger one."""
+        with kernel_threads():
+            return int(in_use(self.module_.topics).sum())
+
+    def training_corpus(self, data: Any) -> Corpus:
+        """The data with a vocabulary of its own, by the estimator's word options."""
+        return as_corpus(data, TextOptions(**{field.name: getattr(self, field.name) for field in fields(TextOptions)}))
+
+    def fitting(self, corpus: Corpus, y: Any = None, initial: Fitted | None = None) -> Fitting:
+        """The work of `fit`, or with an `initial` model that of `partial_fit`. A subclass may add to it."""
+        n_topics = initial.n_topics if initial else whole_number("n_topics", self.n_topics, 1, MAX_TOPICS)
+        described = type(self).__name__, self.settings(), self.module_class, n_topics
+        return Fitting(*described, corpus, initial, self.random_state, self.device, self.log_dir)
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that describe the model, not the machine, as plain JSON values."""
+        return {
+            name: _plain(value)
+            for name, value in self.get_params(deep=False).items()
+            if name not in UNSAVED and not isinstance(value, np.random.RandomState | np.random.Generator)
+        }
+
+    def _as_fitted(self) -> dict[str, Any]:
+        """The arguments that shaped the fitted model, since `set_params` may change them and leave it as it is."""
+        return {name: value for name, value in self.record.arguments.items() if name not in _PER_CALL}
+
+    def _refit(self, corpus: Corpus, **changes: Any) -> Fitted:
+        return clone(self).set_params(**changes, log_dir=None).fit(corpus).record
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _repr_html_inner(self) -> str:
+        """scikit-learn's hook for notebooks: its own diagram until the model is fitted, and then the topics."""
+        return views.notebook_table(self.record, repr(self)) if hasattr(self, "record_") else super()._repr_html_inner()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        html = getattr(self, "_repr_html_", None)  # absent under sklearn.set_config(display="text")
+        return {"text/plain": repr(self)} | ({"text/html": html()} if html else {})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Collection) and not isinstance(value, str):
+        return list(map(_plain, sorted(value) if isinstance(value, set | frozenset) else value))
+    return value

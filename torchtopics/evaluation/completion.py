@@ -1,23 +1,26 @@
 """Held-out likelihood by document completion: embed half of each document, and predict the other half."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
-import scipy.sparse
 import torch
 
 from torchtopics.errors import InputError
-from torchtopics.inference.elbo import elbo_terms, per_token, seeded
+from torchtopics.fitted import Fitted
+from torchtopics.inference.elbo import elbo_terms, per_token
 from torchtopics.inference.trainer import Figures, Trainer
 from torchtopics.models.base import TopicModel
+from torchtopics.models.randomness import seeded
 from torchtopics.ops import Counts
 
 Halves = tuple[Counts, Counts]
 
 
-def halve(block: scipy.sparse.csr_matrix, weighting: str, rng: np.random.Generator) -> Halves:
+def halve(batch: Counts, weighting: str, rng: np.random.Generator) -> Halves:
     """Observed and held-out halves by a fair coin: for each token of counts, or for each non-zero of other weights."""
+    block = batch.to_scipy()
     if weighting == "counts":
         seen = rng.binomial(block.data.astype(np.int64), 0.5)
     else:
@@ -27,7 +30,14 @@ def halve(block: scipy.sparse.csr_matrix, weighting: str, rng: np.random.Generat
     held_out.data -= observed.data
     observed.eliminate_zeros()
     held_out.eliminate_zeros()
-    return Counts.of(observed), Counts.of(held_out)
+    return Counts.of(observed, batch.covariates), Counts.of(held_out)
+
+
+def halves(fitted: Fitted, data: Any) -> Iterator[Halves]:
+    """Those of each block of any data, the same ones each time."""
+    rng = np.random.default_rng(0)
+    for piece in fitted.pieces(data):
+        yield from (halve(batch, fitted.weighting, rng) for batch in fitted.batches(piece))
 
 
 @torch.no_grad()
@@ -46,9 +56,9 @@ def log_likelihood(module: TopicModel, pairs: Iterable[Halves], refine: bool = F
 class Validation:
     """A trainer's callback that adds the ELBO and the perplexity of held-out documents to its figures."""
 
-    def __init__(self, block: scipy.sparse.csr_matrix, weighting: str, device: torch.device) -> None:
-        self.whole = Counts.of(block).to(device)
-        self.halves = halve(block, weighting, np.random.default_rng(0))
+    def __init__(self, batch: Counts, weighting: str, device: torch.device) -> None:
+        self.whole = batch.to(device)
+        self.halves = halve(batch, weighting, np.random.default_rng(0))
 
     @torch.no_grad()
     def __call__(self, trainer: Trainer, figures: Figures) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchtopics.analysis.retrieval import proportions
+from torchtopics.analysis.documents import proportions
 from torchtopics.analysis.variables import variables
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError

@@ -1,7 +1,8 @@
 """Choosing the number of topics by held-out perplexity."""
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,12 @@ import pandas as pd
 from tqdm import tqdm
 
 from torchtopics.data import Corpus
-from torchtopics.errors import InputError
+from torchtopics.errors import InputError, whole_number
+from torchtopics.evaluation.coherence import npmi
+from torchtopics.evaluation.scores import completion_scores
+from torchtopics.evaluation.words import diversity
+from torchtopics.fitted import Fitted
+from torchtopics.models.topics import MAX_TOPICS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +43,7 @@ class Selection:
     baseline_perplexity: float
 
     def plot(self) -> "Figure":
-        from torchtopics.report.plots import plot_selection
+        from torchtopics.evaluation.selection_plot import plot_selection
 
         return plot_selection(self.table, self.recommended)
 
@@ -63,6 +69,26 @@ def split(corpus: Corpus, seed: int = 0) -> tuple[Corpus, Corpus]:
     """The training and test documents of `split_rows`, in memory."""
     train, test = split_rows(corpus, seed)
     return corpus[train], corpus[test]
+
+
+def select(
+    corpus: Corpus, n_topics: Iterable[int], refit: Callable[[Corpus, int, int], Fitted], seed: int, progress: bool
+) -> Selection:
+    """Try each of `n_topics` on one split. `refit` takes the documents, K and a seed."""
+    wanted = n_topics if isinstance(n_topics, Iterable) else [n_topics]
+    sizes = sorted({whole_number("n_topics", size, 1, MAX_TOPICS) for size in wanted})
+    if len(sizes) < 2:
+        raise InputError("Give at least two different numbers of topics to choose from, such as 10, 20 and 50.")
+    train, test = split(corpus, seed)
+
+    def fit(size: int, attempt: int) -> dict[str, float]:
+        began = time.perf_counter()
+        fitted = refit(train, size, seed + attempt)
+        seconds, top = time.perf_counter() - began, fitted.top_columns(10)
+        words = {"npmi": float(npmi(top, train.counts).mean()), "diversity": diversity(top)}
+        return completion_scores(fitted, test, refine=False) | words | {"seconds": seconds}
+
+    return search(sizes, fit, progress)
 
 
 def search(sizes: list[int], fit: Callable[[int, int], dict[str, float]], progress: bool) -> Selection:

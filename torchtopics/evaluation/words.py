@@ -1,8 +1,34 @@
 """Ways to rank the words of `topics` (K, V), whose rows sum to 1, and scores of the lists that they give."""
 
+from numbers import Real
+
 import numpy as np
 
+from torchtopics.errors import InputError, whole_number
+from torchtopics.fitted import Fitted
+
 _TINY = 1e-30  # a model with no word prior can give a word no chance at all
+
+
+def top_words(fitted: Fitted, n: int = 10, by: str = "probability", weight: float | None = None) -> list[list[str]]:
+    """Each topic's `n` best words, best first.
+
+    Args:
+        by: "probability"; or "relevance" or "frex", which favour the words that other topics lack.
+        weight: From 0 to 1. For relevance, the part of probability (0.6); for FREX, that of exclusivity (0.5).
+    """
+    if by not in ("probability", "relevance", "frex"):
+        raise InputError(f"by must be probability, relevance or frex, not {by!r}.")
+    if by == "probability":
+        if weight is not None:
+            raise InputError("A weight applies only to words ranked by relevance or by frex. Choose one of them.")
+        return [[fitted.vocabulary[v] for v in row] for row in fitted.top_columns(whole_number("n", n, 1))]
+    if weight is not None and not (isinstance(weight, Real) and 0 <= weight <= 1):
+        raise InputError(f"weight must be a number from 0 to 1, not {weight!r}.")
+    given = () if weight is None else (weight,)
+    topics = fitted.components
+    scores = frex(topics, *given) if by == "frex" else relevance(topics, fitted.token_shares, *given)
+    return [[fitted.vocabulary[v] for v in row] for row in top_columns(scores, whole_number("n", n, 1))]
 
 
 def relevance(topics: np.ndarray, shares: np.ndarray, weight: float = 0.6) -> np.ndarray:

@@ -46,14 +46,16 @@ class Minibatches:
         self.source: Resident | Streamed | None = None
         n_documents, n_words = documents.counts.shape
         n_entries, n_passes = int(documents.counts.indptr[-1]), schedule.n_steps / schedule.n_batches
+        n_covariates = n_documents * documents.n_covariates
         if device.type == "cpu":
             # A large store is read again, so that memory does not grow with it.
-            self.keep = n_passes >= 2 and (documents.counts.data.flags.writeable or n_entries <= _KEPT_FROM_DISK)
+            room = n_entries * documents.counts.data.flags.writeable + _KEPT_FROM_DISK
+            self.keep = n_passes >= 2 and max(n_entries, n_covariates // 4) <= room
             return
         needed = memory.training_bytes(documents.counts, schedule.n_batches, n_topics, device)
         spare = _SPARE_USED * (memory.available_bytes(device) - needed)
-        whole = 8 * n_entries + 16 * n_documents
-        kept = 17 * n_entries / n_ranks + 16 * n_documents + 8 * n_words * schedule.n_batches
+        whole = 8 * n_entries + 16 * n_documents + 4 * n_covariates
+        kept = (17 * n_entries + 4 * n_covariates) / n_ranks + 16 * n_documents + 8 * n_words * schedule.n_batches
         # A run of less than one pass would upload documents that it never uses.
         resident = n_passes >= 1 and whole <= spare
         self.keep = n_passes > 1 and whole + kept <= spare
@@ -68,7 +70,7 @@ class Minibatches:
         if index in self._kept:
             return self._kept[index]
         if self.source is None:
-            batch = Counts.of(self.documents.read(self._rows(index)))
+            batch = self.documents.batch(self._rows(index))
         elif isinstance(self.source, Resident):
             batch = self.source.cut(index)
         else:
@@ -100,7 +102,8 @@ class Resident:
             columns[done : done + size].copy_(block.columns)
             values[done : done + size].copy_(block.values)
             done += size
-        self.counts = Counts(torch.from_numpy(offsets).to(device), columns, values, documents.counts.shape[1])
+        counts = Counts(torch.from_numpy(offsets).to(device), columns, values, documents.counts.shape[1])
+        self.counts = Counts.of(counts, documents.covariates and documents.covariates(range(len(counts))))
 
     def cut(self, index: int) -> Counts:
         return self.counts.take(self.rows[index], self.sizes[index])
@@ -126,12 +129,13 @@ class Streamed:
         with torch.cuda.stream(self.stream):
             batch = batch.to(self.device)
         working.wait_stream(self.stream)
-        for part in (batch.offsets, batch.columns, batch.values):
-            part.record_stream(working)  # or the next copy could take its memory while the step still reads it
+        for part in (batch.offsets, batch.columns, batch.values, batch.covariates):
+            if part is not None:
+                part.record_stream(working)  # or the next copy could take its memory while the step still reads it
         return batch
 
     def _read(self, index: int) -> Counts:
-        batch = Counts.of(self.documents.read(self.rows(index)))
+        batch = self.documents.batch(self.rows(index))
         if self.stream is None:
             return batch
         with torch.cuda.device(self.device):  # a new thread would otherwise open a context on card 0

@@ -1,39 +1,38 @@
 """New documents for a fitted model, by streaming variational Bayes: its posterior is their prior."""
 
-from copy import deepcopy
-
-from torch import Tensor
+import torch
 
 from torchtopics.inference.documents import Documents
-from torchtopics.inference.schedule import Schedule
-from torchtopics.inference.trainer import Trainer
+from torchtopics.inference.trainer import Extension, Trainer
 from torchtopics.models.base import TopicModel
 
 
-class Continuation(Trainer):
-    """Trains a copy of `fitted`. The old documents keep their expected counts, and the new ones add theirs.
+class Continuation(Extension):
+    """The old documents keep their expected counts, and the new ones add theirs. No topic is restarted.
 
-    Nothing is forgotten, and a few documents move a large model only a little.
+    Nothing is forgotten. All else leaves its old values by the new documents' share of the tokens, so a few documents
+    move a large model only a little.
     """
 
-    def __init__(self, fitted: TopicModel, documents: Documents, schedule: Schedule, seed: int) -> None:
-        super().__init__(deepcopy(fitted), documents, schedule, seed)
-        self.fitted = fitted
-        self.old_counts = (fitted.topics.pseudo_counts - fitted.topics.full_prior()).clamp_min_(0)
+    def __init__(self, module: TopicModel, documents: Documents) -> None:
+        self.old_counts = (module.topics.pseudo_counts - module.topics.full_prior()).clamp_min_(0)
         self.old_totals = self.old_counts.sum(0)
-        self.new_share = documents.n_tokens / (documents.n_tokens + float(self.old_totals.sum()))
+        self.old_share = 1 - documents.n_tokens / (documents.n_tokens + float(self.old_totals.sum()))
+        self.old = {id(tensor): tensor.detach().clone() for tensor in (*module.learned_priors(), *module.parameters())}
 
-    def _after_move(self, step: int, seed: int) -> None:
-        """No topic is restarted, since users know each by its number."""
-        self.module.topics.pseudo_counts.add_(self.old_counts, alpha=self.schedule.step_size(step))
-        self.module.topics.totals.add_(self.old_totals, alpha=self.schedule.step_size(step))
+    def after_move(self, trainer: Trainer, seed: int) -> None:
+        topics, step = trainer.module.topics, trainer.schedule.step_size(trainer.step)
+        topics.pseudo_counts.add_(self.old_counts, alpha=step)
+        topics.totals.add_(self.old_totals, alpha=step)
 
-    def take_step(self) -> dict[str, Tensor]:
-        """The document priors and the encoder leave their old values by the new documents' share of the tokens."""
-        measured = super().take_step()
-        if measured or self.schedule.updates_priors(self.step - 1):
-            old = self.fitted.state_dict()
-            for name, value in self.module.state_dict().items():
-                if not name.startswith("topics.") and value.is_floating_point():
-                    value.lerp_(old[name], 1 - self.new_share)
-        return measured
+    def after_learning(self, trainer: Trainer) -> None:
+        self._hold_back([*trainer.module.learned_priors(), *trainer.encoder_adam.weights])
+
+    def finish(self, trainer: Trainer) -> None:
+        """Adam's steps are small, so the weights would get nowhere if they were held back after each."""
+        self._hold_back(trainer.weight_adam.weights)
+
+    @torch.no_grad()
+    def _hold_back(self, tensors: list[torch.Tensor]) -> None:
+        for tensor in tensors:
+            tensor.lerp_(self.old[id(tensor)], self.old_share)

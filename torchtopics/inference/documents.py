@@ -1,6 +1,7 @@
 """The training documents and their statistics."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
@@ -10,6 +11,7 @@ import torch
 
 from torchtopics.formats.matrices import scramble, take_rows, weigh
 from torchtopics.inference.ranks import ALONE, Ranks
+from torchtopics.ops import Counts
 
 _CHUNK = 1 << 21  # non-zeros read at a time
 _STRETCHES = 1024  # the least number of places in a large corpus that a part is read from
@@ -27,43 +29,70 @@ def row_blocks(counts: scipy.sparse.csr_matrix, max_rows: int) -> Iterator[range
         first += size
 
 
+def count_empty(counts: scipy.sparse.csr_matrix) -> int:
+    return int(np.count_nonzero(counts.indptr[1:] == counts.indptr[:-1]))
+
+
 def weighted_blocks(
-    counts: scipy.sparse.csr_matrix, weighting: str, max_rows: int, ranks: Ranks = ALONE
+    counts: scipy.sparse.csr_matrix, weighting: str, max_rows: int
 ) -> Iterator[scipy.sparse.csr_matrix]:
-    """The counts of `row_blocks`, weighted. Several `ranks` take turns."""
-    for rows in islice(row_blocks(counts, max_rows), ranks.rank, None, ranks.size):
-        yield weigh(counts if len(rows) == counts.shape[0] else take_rows(counts, rows), weighting)
+    """The counts of `row_blocks`, weighted."""
+    return (_read(counts, rows, weighting) for rows in row_blocks(counts, max_rows))
 
 
+def _read(counts: scipy.sparse.csr_matrix, rows: range | np.ndarray, weighting: str) -> scipy.sparse.csr_matrix:
+    whole = isinstance(rows, range) and len(rows) == counts.shape[0]
+    return weigh(counts if whole else take_rows(counts, rows), weighting)
+
+
+@dataclass(eq=False)
 class Documents:
-    """The rows of `counts`, which may be memory-mapped, less those that are `held_out`, under a weighting.
+    """The rows of `counts`, which may be memory-mapped, under a weighting.
 
-    All the `ranks` can read every row, and each reads only its share.
+    Attributes:
+        held_out: The validation rows, which are not trained on.
+        ranks: All can read every row, and each reads only its share.
+        covariates: Gives those of some rows, (rows, P).
+        chosen: A mask of the rows to train on, if they are not all the others.
     """
 
-    def __init__(
-        self, counts: scipy.sparse.csr_matrix, weighting: str, held_out: np.ndarray, ranks: Ranks = ALONE
-    ) -> None:
-        self.counts, self.weighting, self.held_out, self.ranks = counts, weighting, held_out, ranks
+    counts: scipy.sparse.csr_matrix
+    weighting: str
+    held_out: np.ndarray
+    ranks: Ranks = ALONE
+    covariates: Callable[[range | np.ndarray], np.ndarray] | None = None
+    chosen: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return self.counts.shape[0] - len(self.held_out)
+        if self.chosen is None:
+            return self.counts.shape[0] - len(self.held_out)
+        return int(np.count_nonzero(self.chosen) - np.count_nonzero(self.chosen[self.held_out]))
 
     @cached_property
     def frequencies(self) -> np.ndarray:
         """(V,) each word's total."""
         totals = np.zeros(self.counts.shape[1])
-        for block in weighted_blocks(self.counts, self.weighting, _CHUNK, self.ranks):
-            totals += block.T @ np.ones(block.shape[0])
+        for rows in islice(row_blocks(self.counts, _CHUNK), self.ranks.rank, None, self.ranks.size):
+            totals += self.read(rows).T @ self.trains_on(np.arange(rows.start, rows.stop)).astype(float)
         self.ranks.add(torch.from_numpy(totals))
-        return np.maximum(totals - self.read(self.held_out).T @ np.ones(len(self.held_out)), 0)
+        return totals
 
     @cached_property
     def n_tokens(self) -> float:
         return float(self.frequencies.sum())
 
+    @cached_property
+    def n_covariates(self) -> int:
+        return 0 if self.covariates is None else self.covariates(range(0)).shape[1]
+
+    def trains_on(self, rows: np.ndarray) -> np.ndarray:
+        return ~np.isin(rows, self.held_out) & (True if self.chosen is None else self.chosen[rows])
+
     def read(self, rows: range | np.ndarray) -> scipy.sparse.csr_matrix:
-        return weigh(take_rows(self.counts, rows), self.weighting)
+        return _read(self.counts, rows, self.weighting)
+
+    def batch(self, rows: range | np.ndarray) -> Counts:
+        return Counts.of(self.read(rows), self.covariates and self.covariates(rows))
 
     def part(self, index: int, n_parts: int, seed: int) -> np.ndarray:
         """The rows of one of `n_parts` random parts.
@@ -73,9 +102,14 @@ class Documents:
         length = max(1, self.counts.shape[0] // (n_parts * _STRETCHES)) if n_parts >= _LARGE else 1
         return self._stretches(index, n_parts, seed, length)
 
-    def sample(self, size: int, seed: int) -> scipy.sparse.csr_matrix:
-        """About `size` random documents, or all of them if they are few."""
-        return self.read(self._stretches(0, max(1, round(len(self) / size)), seed, 1))
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """About `size` random rows, or all of them if they are few."""
+        return self._stretches(0, max(1, round(len(self) / size)), seed, 1)
+
+    def spaced(self, size: int) -> Counts:
+        """`size` evenly spaced rows that are not empty. They repeat if there are fewer."""
+        filled = np.flatnonzero(np.diff(self.counts.indptr))
+        return self.batch(filled[np.arange(size) * len(filled) // size])
 
     def _stretches(self, index: int, n_parts: int, seed: int, length: int) -> np.ndarray:
         """Each run of `n_parts` stretches of `length` rows gives one to every part.
@@ -86,4 +120,5 @@ class Documents:
         turns = scramble(runs.astype(np.uint64) + np.uint64(seed << 32)) % np.uint64(n_parts)
         stretches = runs * n_parts + (turns.astype(np.int64) + index) % n_parts
         rows = (stretches[:, None] * length + np.arange(length)).ravel()
-        return rows[(rows < self.counts.shape[0]) & ~np.isin(rows, self.held_out)]
+        rows = rows[rows < self.counts.shape[0]]
+        return rows[self.trains_on(rows)]

@@ -1,12 +1,9 @@
 """The ELBO of a batch of documents, from the Pyro model and guide."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import torch
 from pyro import poutine
+from pyro.distributions.util import scale_and_mask
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 from torch.distributions import kl_divergence
@@ -14,35 +11,38 @@ from torch.distributions import kl_divergence
 from torchtopics.models.base import TopicModel
 from torchtopics.ops import Counts
 
-_pyro_lock = threading.RLock()
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Run Pyro from a seed. Its handler stack and torch's generators are global, so both are borrowed and put back."""
-    cards = [device] if device.type == "cuda" else []
-    with _pyro_lock, torch.random.fork_rng(cards, device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        for card in cards:
-            torch.cuda.default_generators[card.index].manual_seed(seed)
-        yield
-
 
 def elbo_terms(module: TopicModel, batch: Counts) -> tuple[Tensor, Tensor]:
     """The expected log likelihood, at one sample, and the KL divergence. The ELBO is the first less the second.
 
-    It bounds log p(counts | topics), at the topics' posterior mean and with the word assignments summed out. This is
-    Pyro's `TraceMeanField_ELBO` with the topic site hidden, kept as tensors so that a GPU never waits for the host.
+    It bounds the log probability of the documents given all that they share, such as the topics, with the word
+    assignments summed out. This is Pyro's `TraceMeanField_ELBO` on the sites in their plate, kept as tensors so that a
+    GPU never waits for the host.
     """
-    guide: Any = poutine.trace(module.guide).get_trace(batch)
-    model: Any = prune_subsample_sites(poutine.trace(poutine.replay(module.model, guide)).get_trace(batch))
+    columns = module.columns_of(batch)
+    guide: Any = poutine.trace(module.whole_guide).get_trace(batch, batch.lengths, **columns)
+    model: Any = poutine.trace(poutine.replay(module.model, guide)).get_trace(batch, lengths=batch.lengths, **columns)
+    plate = model.nodes["counts"]["cond_indep_stack"][0].name
     likelihood = divergence = batch.values.new_zeros(())
-    for name, site in model.iter_stochastic_nodes():
-        if name != "topics":
-            divergence = divergence + kl_divergence(guide.nodes[name]["fn"], site["fn"]).sum()
-    for name in model.observation_nodes:
-        likelihood = likelihood + model.nodes[name]["fn"].log_prob(model.nodes[name]["value"]).sum()
+    model = prune_subsample_sites(model)
+    for name, site in model.nodes.items():
+        if all(frame.name != plate for frame in site.get("cond_indep_stack", ())):
+            continue
+        if site["is_observed"]:
+            likelihood = likelihood + _total(site, site["fn"].log_prob(site["value"]))
+            continue
+        drawn = guide.nodes[name]
+        try:
+            divergence = divergence + _total(site, kl_divergence(drawn["fn"], site["fn"]))
+        except NotImplementedError:
+            divergence = divergence + _total(
+                site, drawn["fn"].log_prob(site["value"]) - site["fn"].log_prob(site["value"])
+            )
     return likelihood, divergence
+
+
+def _total(site: Any, terms: Tensor) -> Tensor:
+    return scale_and_mask(terms, site["scale"], site["mask"]).sum()
 
 
 def per_token(split: str, terms: tuple[Tensor, Tensor], batch: Counts) -> dict[str, Tensor]:

@@ -1,13 +1,15 @@
 """Class labels, some of which may be missing: their codes, their word counts, and the documents that have none."""
 
-import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
-from torchtopics.errors import DataWarning, InputError
+from torchtopics.errors import InputError, warn
 from torchtopics.inference.documents import Documents, weighted_blocks
+from torchtopics.inference.schedule import Schedule
 
 MISSING = -1  # the code of an unlabelled row
 
@@ -37,7 +39,7 @@ def sorted_classes(labels: Any, unlabelled: Any = None) -> np.ndarray:
     if not classes:
         raise InputError("No document has a label. Label some, or fit a unigram mixture, which needs none.")
     if classes[:2] == [-1, 0] and len(classes) > 2:
-        warnings.warn("The label -1 is a class. If it marks rows with none, set unlabelled=-1.", DataWarning, 3)
+        warn("The label -1 is a class. If it marks rows with none, set unlabelled=-1.")
     return np.array(classes)
 
 
@@ -65,16 +67,22 @@ def class_word_counts(documents: Documents, codes: np.ndarray, n_classes: int) -
     return np.ascontiguousarray(totals.reshape(-1, n_words)[1:].T)
 
 
-class SomeDocuments(Documents):
-    """The `chosen` rows (a mask) of other `documents`, with their word `frequencies`. Nothing is copied."""
-
-    def __init__(self, documents: Documents, chosen: np.ndarray, frequencies: np.ndarray) -> None:
-        super().__init__(documents.counts, documents.weighting, documents.held_out, documents.ranks)
-        self.chosen, self.frequencies = chosen, frequencies
-
-    def __len__(self) -> int:
-        return int(np.count_nonzero(self.chosen))
-
-    def _stretches(self, index: int, n_parts: int, seed: int, length: int) -> np.ndarray:
-        rows = super()._stretches(index, n_parts, seed, length)
-        return rows[self.chosen[rows]]
+def observe(
+    module: Any, documents: Documents, schedule: Schedule, effort: float, codes: np.ndarray, afresh: bool
+) -> tuple[Documents, Schedule]:
+    """Count the labelled training rows into a `NaiveBayesModel`. Returns what is left for SVI."""
+    topics, trained = module.topics, documents.trains_on(np.arange(len(codes)))
+    others = trained & (codes == MISSING) & (np.diff(documents.counts.indptr) > 0)
+    codes = np.where(trained, codes, MISSING)
+    if afresh:
+        topics.assign(topics.full_prior())
+    word_counts = class_word_counts(documents, codes, topics.n_topics)
+    sizes = np.bincount(codes[codes != MISSING], minlength=topics.n_topics)
+    module.observe(torch.from_numpy(word_counts), torch.from_numpy(sizes), int(others.sum()))
+    if not others.any():  # one step that moves nothing, for the history, the log and the checkpoint
+        return documents, replace(schedule, n_steps=1, exploring_step=0.0, settling_step=0.0, priors_from=1.0)
+    rest = replace(documents, chosen=others)
+    plan = Schedule.plan(len(rest), topics.n_words, rest.n_tokens, topics.n_topics, effort)
+    # The labels have placed the topics, so there is nothing to explore, and large steps would only add noise.
+    n_steps, step = max(8, plan.n_steps // 3), min(1, max(0.1, 2 / plan.n_batches))
+    return rest, replace(plan, n_steps=n_steps, n_prior_steps=n_steps, exploring_step=step, settling_step=step)

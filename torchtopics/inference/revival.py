@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from torchtopics.inference.documents import Documents
+from torchtopics.inference.trainer import Extension, Trainer
 from torchtopics.models.base import TopicModel
 from torchtopics.models.topics import Topics
 from torchtopics.ops import Counts
@@ -36,6 +38,15 @@ def in_use(topics: Topics) -> Tensor:
     used = (shares >= DEAD / topics.n_topics) & (_to_larger(distances, shares) > 0.3 * distances.median())
     used[: topics.n_seeded] = True
     return used
+
+
+class Revival(Extension):
+    def __init__(self, module: TopicModel, documents: Documents, seed: int) -> None:
+        self.sample = documents.batch(documents.sample(max(384, module.topics.n_topics), seed + 2)).to(module.device)
+
+    def after_move(self, trainer: Trainer, seed: int) -> None:
+        if trainer.schedule.revives(trainer.step):
+            revive(trainer.module, self.sample, seed)
 
 
 def revive(module: TopicModel, sample: Counts, seed: int) -> None:

@@ -27,7 +27,8 @@ class Schedule:
     priors_from: float = 0.75
     n_encoder_steps: int = 20  # and the first
     n_prior_steps: int = 16
-    learning_rate: float = 0.3
+    learning_rate: float = 0.3  # of the encoder
+    least_batches: int = 1  # that keep a minibatch within its limits
 
     @classmethod
     def plan(
@@ -61,10 +62,15 @@ class Schedule:
             n_revivals=max(6, min(12, 3000 // n_topics)),  # each costs K^2
             word_prior_power=0.35 / math.sqrt(brevity),
             start_document=0.5 / brevity**2,
+            least_batches=math.ceil(max(n_tokens / MAX_BATCH_TOKENS, n_rows / MAX_BATCH_DOCUMENTS)),
         )
 
     def step_size(self, step: int) -> float:
         return self.exploring_step if step < self.averaging_from * self.n_steps else self.settling_step
+
+    def remaining(self, step: int, start: float) -> float:
+        """What is left, before a step, of the part of the run after the fraction `start`. It is 0 until then."""
+        return (self.n_steps - step) / (self.n_steps * (1 - start)) if step >= start * self.n_steps else 0.0
 
     def trains_encoder(self, step: int) -> bool:
         return step == 0 or self._is_among(step, self.n_encoder_steps, 0)

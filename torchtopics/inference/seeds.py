@@ -5,31 +5,31 @@ wants explaining, and no fixed strength suits both. So the prior starts light, a
 Under a heavy prior a topic can hold little but the prior's words, and the other topics take over the rest.
 """
 
-import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from scipy.sparse import csr_matrix
 from torch import Tensor
 
-from torchtopics.errors import DataWarning
+from torchtopics.errors import warn
+from torchtopics.inference.documents import Documents
 from torchtopics.inference.revival import DEAD
 from torchtopics.inference.themes import ALONE, Theme, capped, companions, context, draw_examples, normalized
-from torchtopics.inference.trainer import Callback, Trainer
+from torchtopics.inference.trainer import Extension, Trainer
+from torchtopics.models.base import TopicModel
 from torchtopics.ops import Counts
 
 _LIGHT, _FIRM, _HEAVY = 0.01, 0.1, 10.0  # weights of a topic's extra prior, over the tokens of an average topic
 _GROWTH = 3.0
-_CLEAR, _DOUBTFUL, _STRAYED = 0.1, 0.035, 0.01  # of `SeededTrainer._prominence`
+_CLEAR, _DOUBTFUL, _STRAYED = 0.1, 0.035, 0.01  # of `Seeds._prominence`
 _EVIDENT = 0.06  # the seeds' part of a topic's tokens, from which it needs no test
 _BENCHMARK_RANK = 30
 _PURE = 0.35  # the proportions' variance over its maximum, below which documents count as mixed
 _N_REVIEWS, _LEAST_GAP = 9, 6  # a gap is in steps
 
 
-class SeededTrainer(Trainer):
+class Seeds(Extension):
     """Starts the first S topics of a started model afresh, from `themes`. What it changes is in the model's buffers.
 
     Attributes:
@@ -37,8 +37,10 @@ class SeededTrainer(Trainer):
         starts: (V, S) the distribution of words around each theme's seeds.
     """
 
-    def __init__(self, *arguments: Any, themes: Sequence[Theme], strength: float) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self, module: TopicModel, documents: Documents, seed: int, themes: Sequence[Theme], strength: float
+    ) -> None:
+        self.module, self.documents, self.seed = module, documents, seed
         topics, frequencies = self.module.topics, self.documents.frequencies
         self.themes, self.topic_tokens = themes, self.documents.n_tokens / topics.n_topics
         owners = np.repeat(np.arange(len(themes)), [len(theme.columns) for theme in themes])
@@ -73,7 +75,8 @@ class SeededTrainer(Trainer):
         contexts = examples[holds.indices]
         contexts.data[contexts.indices == columns.repeat(n_drawn).repeat(contexts.getnnz(1))] = 0
         means = normalized(csr_matrix((capped(holds), np.arange(holds.nnz), holds.indptr), (len(columns), holds.nnz)))
-        sample = self.documents.sample(min(max(1024, 16 * self.module.topics.n_topics), 8192), self.seed)
+        rows = self.documents.sample(min(max(1024, 16 * self.module.topics.n_topics), 8192), self.seed)
+        sample = self.documents.read(rows)
         self.contexts, self.means, self.sample, self.presence = (
             Counts.of(matrix).to(device) for matrix in (contexts, means, sample, sample.sign().T / sample.shape[0])
         )
@@ -82,24 +85,22 @@ class SeededTrainer(Trainer):
         self.seed_rates = self._tensor((trust**3 * rates)[:, None] * owned)
         self.n_seeds = self._tensor(np.array([theme.n_seeds for theme in self.themes]))
 
-    def run(self, callbacks: Iterable[Callback] = ()) -> None:
-        super().run(callbacks)
+    def finish(self, trainer: Trainer) -> None:
         shares = self.module.topics.shares().tolist()
         pairs = zip(self.themes, shares, strict=False)
         if tiny := [f"{theme.name!r} ({share:.2%})" for theme, share in pairs if share < DEAD / len(shares)]:
-            message = (
+            warn(
                 f"These seeded topics hold almost none of the tokens: {', '.join(tiny)}. Either the corpus has little "
                 "of the theme, or it takes commoner seed words to find it."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
 
-    def _after_move(self, step: int, seed: int) -> None:
-        last = int(self.schedule.averaging_from * self.schedule.n_steps) - 1
+    def after_move(self, trainer: Trainer, seed: int) -> None:
+        step, schedule = trainer.step, trainer.schedule
+        last = int(schedule.averaging_from * schedule.n_steps) - 1
         gap = max(_LEAST_GAP, last // _N_REVIEWS)
         due = min(gap // 2, last) <= step <= last and (last - step) % gap == 0
         if due and len(self.contexts) and self.module.topics.n_topics > 1:
-            self._review(step < self.schedule.priors_from * self.schedule.n_steps, _HEAVY if step == last else _FIRM)
-        super()._after_move(step, seed)
+            self._review(step < schedule.priors_from * schedule.n_steps, _HEAVY if step == last else _FIRM)
 
     def _review(self, may_trade: bool, least: float) -> None:
         """Firm up the prior of the doubtful topics. Restart those that have strayed, under one of `least` or more."""

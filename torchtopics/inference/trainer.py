@@ -1,31 +1,48 @@
 """The SVI loop."""
 
+import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchtopics.errors import InputError
+from torchtopics.inference.adam import Adam
 from torchtopics.inference.batches import Minibatches
 from torchtopics.inference.documents import Documents
-from torchtopics.inference.elbo import elbo_terms, per_token, seeded
-from torchtopics.inference.revival import revive
+from torchtopics.inference.elbo import elbo_terms, per_token
 from torchtopics.inference.schedule import Schedule
-from torchtopics.models.base import Move, TopicModel
-from torchtopics.ops import Counts
+from torchtopics.models.base import Move, TopicModel, gradients
+from torchtopics.models.randomness import seeded
 
 Figures = dict[str, float]
 Callback = Callable[["Trainer", Figures], None]
 """Called after every step. On the steps that take the ELBO it gets their figures, and may add to them."""
 
 _SEED_STRIDE = 0x9E3779B1  # between the draws of one rank and the next
-_RESCALE = "The counts or the fixed priors are too large or too small for 32-bit floats: rescale them."
+_RESCALE = (
+    "The counts or the fixed priors are too large or too small for 32-bit floats: rescale them. In a model of your "
+    "own, keep each parameter within its distribution's range, as exp() does."
+)
 
 
 class Stopped(Exception):
     """A callback called `Trainer.stop`. The trainer stands between two steps."""
+
+
+class Extension:
+    """Work that a run does on its topics beside the gradual steps."""
+
+    def after_move(self, trainer: "Trainer", seed: int) -> None:
+        """Called when a step has moved the topics, on every rank alike."""
+
+    def after_learning(self, trainer: "Trainer") -> None:
+        """Called when a step has moved the priors or the encoder."""
+
+    def finish(self, trainer: "Trainer") -> None:
+        """Called after the last step and its checkpoint, so also when a finished run is resumed."""
 
 
 class Trainer:
@@ -35,30 +52,38 @@ class Trainer:
     the mean of the tables is the move of the whole minibatch, and every rank holds the same state after each step.
     """
 
-    def __init__(self, module: TopicModel, documents: Documents, schedule: Schedule, seed: int) -> None:
+    def __init__(
+        self,
+        module: TopicModel,
+        documents: Documents,
+        schedule: Schedule,
+        seed: int,
+        extensions: Sequence[Extension] = (),
+    ) -> None:
         self.module, self.documents, self.ranks, self.seed = module, documents, documents.ranks, seed
+        self.extensions = extensions
         self._follow(schedule)
         self.step = 0
         self.history: list[Figures] = []
-        self.weights = list(module.parameters())
-        self.moments = [weight.new_zeros(2, *weight.shape) for weight in self.weights]
+        own = module.weights()
+        others = [one for one in module.parameters() if one.requires_grad and not any(one is w for w in own)]
+        self.encoder_adam, self.weight_adam = Adam(others, (0.7, 0.9), 1e-3), Adam(own, (0.8, 0.95), 1e-6)
         self.summed_table = torch.zeros_like(module.topics.table)
         self._stopping = False
 
     def _follow(self, schedule: Schedule) -> None:
         documents, device, ranks = self.documents, self.module.device, self.ranks
         self.schedule = schedule
+        self.module.follow(schedule)
         n_topics = self.module.topics.n_topics
         self.batches = Minibatches(documents, schedule, self.seed, device, ranks.rank, ranks.size, n_topics)
         # The encoder has a handful of weights, so one small sample serves them, and its ELBOs are comparable.
-        self.encoder_batch = Counts.of(documents.sample(schedule.encoder_documents, self.seed + 1)).to(device)
-        self.revival_batch = Counts.of(documents.sample(max(384, n_topics), self.seed + 2)).to(device)
+        self.encoder_batch = documents.batch(documents.sample(schedule.encoder_documents, self.seed + 1)).to(device)
         self._step_seeds = np.random.default_rng(self.seed).integers(2**31, size=schedule.n_steps).tolist()
 
     def resume(self, schedule: Schedule, step: int, history: list[Figures]) -> None:
-        """Take a checkpoint's place in its own schedule. The caller fills `state`."""
-        if schedule != self.schedule:
-            self._follow(schedule)
+        """Take a checkpoint's place in its own schedule. The caller has filled `state`."""
+        self._follow(schedule)
         self.step, self.history = step, history
 
     def stop(self) -> None:
@@ -86,6 +111,8 @@ class Trainer:
                 callback(self, figures)
             if self.ranks.any(self._stopping):
                 raise Stopped
+        for extension in self.extensions:
+            extension.finish(self)
 
     @torch.no_grad()
     def take_step(self) -> dict[str, Tensor]:
@@ -93,47 +120,47 @@ class Trainer:
         module, schedule, step, ranks = self.module, self.schedule, self.step, self.ranks
         batch, seed = self.batches.at(step), self._step_seeds[step]
         own_seed = (seed + ranks.rank * _SEED_STRIDE) % 2**31
-        move = Move(schedule.step_size(step), schedule.n_batches * ranks.size, schedule.shrink, own_seed)
-        topic_counts = module.move_topics(batch, move)
+        left, weights = schedule.remaining(step, module.learning_from), self.weight_adam.weights
+        move = Move(
+            schedule.step_size(step),
+            schedule.n_batches * ranks.size,
+            schedule.shrink,
+            own_seed,
+            bool(weights) and not left,
+        )
+        found = module.move_topics(batch, move)
         if ranks.size > 1:
             ranks.average(module.topics.table)
             module.topics.assign(module.topics.pseudo_counts)
-        self._after_move(step, seed)
+        if weights and left:
+            slopes = module.weight_gradients(found, move)
+            n_steps = step + 1 - math.ceil(module.learning_from * schedule.n_steps)
+            self.weight_adam.step(slopes, n_steps, module.learning_rate * left, ranks)
+        for extension in self.extensions:
+            extension.after_move(self, seed)
         if schedule.updates_priors(step):
-            statistics = module.prior_statistics(batch, topic_counts)
+            statistics = module.prior_statistics(batch, found, move)
             ranks.add(statistics)
             module.update_priors(statistics)
         if schedule.is_averaged(step):
             self.summed_table += module.topics.table
         self.step += 1
         if self.step == schedule.n_steps:
-            module.topics.assign(self.summed_table[:, : module.topics.n_topics] / self._count(schedule.is_averaged))
-        return self._train_encoder(own_seed) if schedule.trains_encoder(step) else {}
-
-    def _after_move(self, step: int, seed: int) -> None:
-        if self.schedule.revives(step):
-            revive(self.module, self.revival_batch, seed)
+            n_averaged = sum(map(schedule.is_averaged, range(self.step)))
+            module.topics.assign(self.summed_table[:, : module.topics.n_topics] / n_averaged)
+        measured = self._train_encoder(own_seed) if schedule.trains_encoder(step) else {}
+        for extension in self.extensions if measured or schedule.updates_priors(step) else ():
+            extension.after_learning(self)
+        return measured
 
     def _train_encoder(self, seed: int) -> dict[str, Tensor]:
         with torch.enable_grad(), seeded(seed, self.module.device):
             likelihood, divergence = elbo_terms(self.module, self.encoder_batch)
-            gradients = torch.autograd.grad(likelihood - divergence, self.weights) if self.weights else ()
-        gradients = tuple(gradient.nan_to_num(0, 0, 0) for gradient in gradients)  # a draw may underflow
+            slopes = gradients(likelihood - divergence, self.encoder_adam.weights)
         terms = torch.stack([likelihood, divergence])
-        self.ranks.average(terms, *gradients)
-        # Adam, written out: torch.optim imports the compiler stack, which takes longer than most fits.
-        n = self._count(self.schedule.trains_encoder)
-        for weight, gradient, (mean, square) in zip(self.weights, gradients, self.moments, strict=True):
-            mean.lerp_(gradient, 0.3)
-            square.lerp_(gradient**2, 0.1)
-            weight.addcdiv_(
-                mean / (1 - 0.7**n), (square / (1 - 0.9**n)).sqrt() + 1e-3, value=self.schedule.learning_rate
-            )
+        self.ranks.average(terms)
+        self.encoder_adam.step(slopes, len(self.history) + 1, self.schedule.learning_rate, self.ranks)
         return per_token("train", (terms[0], terms[1]), self.encoder_batch)
-
-    def _count(self, kind: Callable[[int], bool]) -> int:
-        """How many of the steps so far were of a kind."""
-        return sum(map(kind, range(self.step)))
 
     def state(self) -> dict[str, Tensor]:
         """Views of the tensors that, with `step` and `history`, are all of the run's state. None has padding."""
@@ -142,7 +169,10 @@ class Trainer:
             **{f"module.{name}": tensor for name, tensor in self.module.state_dict().items()},
             "module.topics.table": topics.pseudo_counts,
             "sum": self.summed_table[:, : topics.n_topics],
-            **{f"moments.{i}": moments for i, moments in enumerate(self.moments)},
+            **{
+                f"moments.{i}": moments
+                for i, moments in enumerate(self.encoder_adam.moments + self.weight_adam.moments)
+            },
         }
 
     def check_finite(self) -> None:

@@ -1,74 +1,300 @@
-"""What LDA and Gamma-Poisson share: each word of a document has a topic of its own."""
+"""What LDA and Gamma-Poisson share: inference that follows the Pyro model, with the kernels as its inner loop."""
 
-from typing import Any
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
+import pyro
 import torch
-from torch import Tensor
+from pyro import poutine
+from pyro.infer import Trace_ELBO
+from torch import Tensor, nn
 
-from torchtopics.models.base import Move, TopicModel
+from torchtopics.errors import InputError
+from torchtopics.models.base import Move, Plan, TopicModel, gradients, move_halfway
+from torchtopics.models.checking import check_program
+from torchtopics.models.corrections import laplace, tilt
 from torchtopics.models.encoder import SweepEncoder
-from torchtopics.ops import Counts, backend_for
+from torchtopics.models.priors import Prior
+from torchtopics.models.program import Program, Scaled, running
+from torchtopics.models.randomness import seeded
+from torchtopics.models.topics import Topics
+from torchtopics.ops import Counts, backend_for, log_mixture
 from torchtopics.ops.collapsed import refine as converge
+from torchtopics.ops.reference import shrunk
 
-PRIOR_RANGE = (1e-3, 1e3)
+_CHECKED_DOCUMENTS = 61, 13  # unlike the usual numbers of topics, so that a tensor with its axes mixed up fails
+_NEWTON_STEPS = 2
+_EMBEDDING_STEPS, _REFINING_STEPS = 12, 60
+_SLIGHT_SHRINK = 0.25  # the schedule's suits the topics, but would bias embeddings and weights
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """What a `Program` found on two made-up documents, while the module's tensors had some `versions`."""
+
+    versions: list[Any]
+    prior: Prior | None  # if all documents share it
+    is_conjugate: bool
+    observes: bool
+    plate: str
 
 
 class Admixture(TopicModel):
-    """Given its topic counts n, a document's theta_k is in proportion to Gamma(`doc_topic_prior` + n, 1) x `gain`."""
+    """Each word of a document has a topic of its own. A subclass writes `model`, and the fit follows it.
 
+    Attributes:
+        conjugate: The family of `doc_topics` that can be summed out.
+        doc_topic_prior: (K,) its concentration or shape. It also starts the sweeps under any other family.
+    """
+
+    conjugate: ClassVar[type[Prior]]
     doc_topic_prior: Tensor
-    per_topic: tuple[str, ...] = ("doc_topic_prior",)
+    priors: tuple[str, ...] = ("doc_topic_prior",)
+    per_topic = priors
 
     def __init__(self, n_topics: int, n_words: int) -> None:
         super().__init__(n_topics, n_words)
         self.encoder = SweepEncoder()
         self.register_buffer("doc_topic_prior", torch.ones(n_topics, dtype=torch.float32))
+        self._read_last: _Reading | None = None
 
-    def gain(self) -> Tensor | float:
-        return 1.0
+    def guide(self, counts: Any, lengths: Tensor | None = None, covariates: Tensor | None = None) -> None:
+        """The topics at their mean, and `doc_topics` given the words. A subclass need only draw its own latents."""
+        if running.get() is None:  # or else the program that runs this guide draws these two last
+            program = Program(self, Counts.of(counts, covariates), self.conjugate)
+            poutine.block(program.guide)()
+            self._finish_guide(program)
 
-    def start_priors(self, total: float, mean_length: float) -> None:
-        if "doc_topic_prior" not in self.fixed:
-            self.doc_topic_prior.fill_(total / self.topics.n_topics)
+    def whole_guide(self, counts: Any, lengths: Tensor | None = None, covariates: Tensor | None = None) -> None:
+        program = Program(self, Counts.of(counts, covariates), self.conjugate)
+        program.guide()
+        self._finish_guide(program)
 
-    def concentration(self, counts: Counts, refine: bool = False) -> Tensor:
-        """(documents, K) the prior plus the tokens that each topic explains."""
-        topic_counts = self.encoder(counts, *self._through_topics())
-        if refine:
-            topic_counts = converge(counts, *self._through_topics(), topic_counts)
-        return self.doc_topic_prior + topic_counts
+    def topic_counts(self, counts: Any) -> Tensor:
+        """(documents, K) the tokens that each topic explains under `doc_topic_prior`, for a subclass's own guide.
 
-    def guide_concentration(self, counts: Any) -> Tensor:
-        """(documents, K) the sharper `concentration` that the ELBO prefers."""
-        return self.doc_topic_prior + self.encoder.sharp(Counts.of(counts), *self._through_topics())
-
-    def move_topics(self, batch: Counts, move: Move) -> Tensor:
-        topic_counts, theta = backend_for(self.topics.table).sample(
-            batch, *self._through_topics(), self.encoder.corrections(), move.shrink, move.seed
+        For the draw that moves the topics they are shrunk, as those of the inherited guide are.
+        """
+        program, arguments = running.get(), (Counts.of(counts), *self._through(self.doc_topic_prior.detach()))
+        if program is None or program.batch is not counts:
+            return self.encoder.sharp(*arguments)
+        if program.topic_counts is None:
+            program.topic_counts = (self.encoder if program.embedding else self.encoder.swept)(*arguments)
+        return (
+            program.topic_counts
+            if program.embedding or program.learning
+            else shrunk(program.topic_counts, self.encoder.shrink)
         )
-        self.topics.update(batch, theta, move.step, move.weight)
-        return topic_counts
 
-    def _through_topics(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.topics.table, self.gain() / self.topics.totals, self.doc_topic_prior
+    def forward(self, counts: Counts, refine: bool = False) -> Tensor:
+        program = self._for_embedding(counts)
+        if program.given is not None:
+            return program.given
+        if program.prior is not None:
+            return self.conjugate.theta(self._concentration(counts, program.prior, refine) * program.prior.gain)
+        with seeded(0, self.device):
+            loc, _ = self._laplace(program, _SLIGHT_SHRINK, _REFINING_STEPS if refine else _EMBEDDING_STEPS)
+        return self.conjugate.theta(loc.exp())
 
+    def doc_posterior(self, counts: Counts, refine: bool = False) -> dict[str, Tensor]:
+        prior = self._for_embedding(counts).prior
+        if prior is None:
+            return super().doc_posterior(counts)
+        return prior.parameters(self._concentration(counts, prior, refine))
 
-def prior_draws(prior: Tensor, topic_counts: Tensor) -> Tensor:
-    """(K,) how many of the documents' tokens came from the prior, not from an earlier token of the same document.
+    def shared_prior(self) -> Prior | None:
+        return self._reading().prior
 
-    For a whole count n that is a (digamma(a + n) - digamma(a)), the numerator of Minka's update. An expected count
-    below 1 is read as the chance of one token; digamma would take it for nearly a whole one, and inflate the prior.
-    """
-    later = torch.digamma(prior + topic_counts.clamp_min(1)) - torch.digamma(prior + 1)
-    return topic_counts.clamp_max(1).sum(0) + prior * later.sum(0)
+    @property
+    def is_plain(self) -> bool:
+        return self.shared_prior() is not None and not self._reading().observes
 
+    def shared_latents(self, batch: Counts) -> dict[str, Tensor]:
+        program = Program(self, batch, self.conjugate)
+        sites = poutine.trace(program.guide).get_trace().nodes
+        program.model()
+        return {name: value for name, value in program.latents.items() if not program.is_local(sites[name])}
 
-def draw_chances(prior: Tensor, batch: Counts) -> Tensor:
-    """(1,) sum_d digamma(N_d + sum a) - digamma(sum a), the denominator of Minka's update."""
-    total = prior.sum(0, keepdim=True)
-    return prior_draws(total, batch.lengths[:, None]) / total
+    def start_priors(self, plan: Plan, mean_length: float) -> None:
+        if "doc_topic_prior" not in self.fixed:
+            self.doc_topic_prior.fill_(plan.prior_total / self.topics.n_topics)
 
+    @torch.no_grad()
+    def check(self, spaced: Callable[[int], Counts]) -> None:
+        if not isinstance(self.encoder, SweepEncoder):
+            raise InputError(f"{type(self).__name__} replaces self.encoder, which training needs. Use another name.")
+        if self.is_users("model") or self.is_users("guide"):
+            check_program(*(Program(self, spaced(size), self.conjugate) for size in _CHECKED_DOCUMENTS))
 
-def move_halfway(prior: Tensor, target: Tensor) -> None:
-    """Move a prior in place to its geometric mean with `target`, which one minibatch gives only roughly."""
-    prior.copy_((prior * torch.where(target.isfinite(), target, prior).clamp(*PRIOR_RANGE)).sqrt())
+    def move_topics(self, batch: Counts, move: Move) -> Program:
+        """Share each word among the topics at one draw from the guide."""
+        program = Program(self, batch if len(batch) else self._probe(), self.conjugate)
+        if move.waits and not self._reading().is_conjugate:  # a warm start, until the program's weights learn
+            program.prior = self.conjugate(*map(self.get_buffer, self.priors))
+        elif not self._take_shared(program):
+            self._traced(program, move.seed)
+        if program.prior is not None:
+            gain = program.prior.gain
+            if program.observes and not move.waits:
+                with seeded(move.seed ^ 1, self.device):
+                    gain = self._gain(program)
+            arguments = self._through(program.prior.shape, gain)
+            program.swept, theta = backend_for(self.topics.table).sample(
+                program.batch, *arguments, self.encoder.corrections(), move.shrink, move.seed
+            )
+            program.drawn = self.conjugate.theta(theta * self.topics.totals) if program.observes else None
+        elif program.given is not None:
+            theta = program.given / self.topics.totals
+        else:
+            with seeded(move.seed ^ 1, self.device):
+                theta = self._posterior(program).sample() / self.topics.totals
+        self.topics.update(batch, theta[: len(batch)], move.step, move.weight)
+        program.is_idle = not len(batch)
+        return program
+
+    def weights(self) -> list[nn.Parameter]:
+        named = self.named_parameters()
+        return [weight for name, weight in named if weight.requires_grad and not name.startswith("encoder.")]
+
+    @torch.enable_grad()
+    def weight_gradients(self, found: Program, move: Move) -> list[Tensor]:
+        return gradients(self._elbo(found, move)[0], self.weights())
+
+    @torch.enable_grad()
+    def prior_statistics(self, batch: Counts, found: Program, move: Move) -> Tensor:
+        """(2, priors, K) the two sides of Minka's update, from the ELBO, wherever the model uses its priors."""
+        priors = [self.get_buffer(name).requires_grad_() for name in self.priors]
+        try:
+            slopes, costs = (torch.stack(gradients(value, priors)) for value in self._elbo(found, move))
+        finally:
+            for prior in priors:
+                prior.requires_grad_(False)
+        return torch.stack([slopes + costs, costs])
+
+    def update_priors(self, statistics: Tensor) -> None:
+        if "doc_topic_prior" not in self.fixed:
+            move_halfway(self.doc_topic_prior, self.doc_topic_prior * self._ratios(statistics)[0])
+
+    def finish(self, spaced: Callable[[int], Counts]) -> None:
+        """The topics keep their numbers if the program tells them apart by tensors that cannot be renumbered."""
+        if not self.is_plain or (prior := self.shared_prior()) is None:
+            return
+        order = self.topics.order()
+        wanted = [part[order] for part in vars(prior).values()]
+        self.reorder(order)
+        if not all(map(torch.allclose, wanted, vars(self.shared_prior()).values())):
+            self.reorder(order.argsort())
+
+    @staticmethod
+    def _ratios(statistics: Tensor) -> Tensor:
+        """A prior that costs nothing is not that of a Dirichlet or a Gamma, and stays as it is."""
+        return torch.where(statistics[1] > 0, statistics[0] / statistics[1], 1)
+
+    def _elbo(self, found: Program, move: Move) -> tuple[Tensor, Tensor]:
+        """The corpus's ELBO as a minibatch tells it, and the cost of `Prior.summed_out`."""
+        program, costs = copy(found), [self.topics.totals.new_zeros(1)]
+        weight, program.learning = 0 if found.is_idle else move.weight, True
+
+        def words() -> Tensor:
+            if program.given is not None:
+                theta = program.given / self.topics.totals
+                return log_mixture(program.batch, theta, self.topics.table) - program.given.sum(1)
+            if program.prior is None or found.swept is None:
+                return self.topics.totals.new_zeros(len(program.batch))
+            factor, costs[0] = program.prior.summed_out(found.swept)
+            return factor
+
+        with seeded(move.seed ^ 2, self.device):
+            if found.prior is None and found.given is None:
+                program.drawn = self.conjugate.log_normal(*self._laplace(found, _SLIGHT_SHRINK, _NEWTON_STEPS)).sample()
+            if self.is_users("model") or self.is_users("guide"):
+                with Scaled(program, weight):
+                    elbo = -Trace_ELBO().differentiable_loss(lambda: program.model(program.drawn, words), program.guide)
+            else:  # the words are the only site, and Pyro would make a GPU wait
+                program.model()
+                elbo = weight * words().sum()
+        return elbo, weight * costs[0].sum()
+
+    def _reading(self) -> _Reading:
+        """A shared prior is read again only when a tensor has changed, so plain LDA pays nothing for Pyro."""
+        last = self._read_last
+        if last is None or (last.prior is not None and last.versions != self._versions()):
+            with torch.inference_mode(False), torch.no_grad():
+                program = self._traced(Program(self, self._probe(), self.conjugate), 0)
+            parts = [] if program.prior is None or program.latents else list(vars(program.prior).values())
+            shared = self.conjugate(*map(Tensor.detach, parts)) if parts and max(map(Tensor.dim, parts)) == 1 else None
+            last = _Reading(self._versions(), shared, program.prior is not None, program.observes, program.plate)
+            self._read_last = last
+        return last
+
+    def _take_shared(self, program: Program) -> bool:
+        reading = self._reading()
+        if reading.prior is not None:
+            program.prior, program.observes, program.plate = reading.prior, reading.observes, reading.plate
+        return reading.prior is not None
+
+    def _for_embedding(self, batch: Counts) -> Program:
+        program = Program(self, batch, self.conjugate, embedding=True)
+        return program if self._take_shared(program) else self._traced(program, 0)
+
+    def _traced(self, program: Program, seed: int) -> Program:
+        with seeded(seed, self.device):
+            program.guide()
+            program.model()
+        return program
+
+    def _finish_guide(self, program: Program) -> None:
+        with poutine.block():
+            if not self._take_shared(program):
+                program.model()
+            plate = pyro.plate(program.plate, len(program.batch), device=str(self.device))
+            posterior = self._posterior(program) if program.given is None else None
+        self.topics.guide()
+        if posterior is not None:
+            with plate:
+                pyro.sample("doc_topics", posterior)
+
+    def _posterior(self, program: Program) -> Any:
+        """The inherited guide's distribution for `doc_topics`."""
+        if program.prior is None:
+            return self.conjugate.log_normal(*self._laplace(program, self.encoder.shrink, _NEWTON_STEPS))
+        prior, gain = program.prior.shape, self._gain(program)
+        return self.conjugate.posterior(prior + self.encoder.sharp(program.batch, *self._through(prior, gain)), gain)
+
+    @torch.no_grad()
+    def _gain(self, program: Program) -> Tensor | float:
+        """That of the program's conjugate prior, with the pull of the sites below."""
+        prior: Any = program.prior
+        if not program.observes:
+            return prior.gain
+        counts = self.encoder.sharp(program.batch, *self._through(prior.shape, prior.gain))
+        return tilt(program, prior.shape + counts, prior.gain)
+
+    @torch.no_grad()
+    def _laplace(self, program: Program, shrink: Tensor | float, n_steps: int) -> tuple[Tensor, Tensor]:
+        counts = self.encoder.swept(program.batch, *self._through(self.doc_topic_prior))
+        return laplace(program, self.doc_topic_prior + shrunk(counts, shrink), shrink, n_steps)
+
+    def _concentration(self, counts: Counts, prior: Prior, refine: bool) -> Tensor:
+        """(documents, K) the prior's shape plus the tokens that each topic explains."""
+        arguments = self._through(prior.shape, prior.gain)
+        topic_counts = self.encoder(counts, *arguments)
+        return prior.shape + (converge(counts, *arguments, topic_counts) if refine else topic_counts)
+
+    def _through(self, shape: Tensor, gain: Tensor | float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
+        """The kernels' table, scale and prior."""
+        return self.topics.table, gain / self.topics.totals, shape
+
+    def _versions(self) -> list[Any]:
+        """It changes when any tensor does that a prior could be made of."""
+        tensors = [*self.buffers(recurse=False), *self.parameters(recurse=False)]
+        for part in self.children():
+            tensors += () if isinstance(part, Topics | SweepEncoder) else (*part.buffers(), *part.parameters())
+        return [(tensor.device, tensor.data_ptr(), tensor._version) for tensor in tensors]
+
+    def _probe(self) -> Counts:
+        """Two documents of one word."""
+        offsets = torch.arange(3, device=self.device)
+        return Counts(offsets, (0 * offsets[1:]).int(), offsets[1:].to(self.topics.totals), self.topics.n_words)

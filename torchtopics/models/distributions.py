@@ -1,5 +1,6 @@
-"""The two likelihoods, scored on the non-zero counts alone."""
+"""The two likelihoods, scored on the non-zero counts alone, and two families of guides on the simplex."""
 
+import math
 from typing import Any, ClassVar
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from torchtopics.ops import Counts, log_mixture
+from torchtopics.ops.reference import TINY
 
 
 class _Factorized(TorchDistribution):
@@ -63,3 +65,47 @@ class SparsePoisson(_Factorized):
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         return torch.poisson(self._means(sample_shape))
+
+
+class _OnSimplex(TorchDistribution):
+    """K positive numbers, scaled to sum to 1. Both parameters are (documents, K)."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.simplex
+    has_rsample = True
+
+    def __init__(self, first: Tensor, second: Tensor) -> None:
+        self.parameters = torch.broadcast_tensors(first, second)
+        super().__init__(first.shape[:-1], first.shape[-1:], validate_args=False)
+
+
+class ScaledDirichlet(_OnSimplex):
+    """In proportion to Gamma(shape, 1) x gain."""
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        shape, gain = self.parameters
+        scores = torch.distributions.Gamma(shape, 1 / gain, validate_args=False).rsample(sample_shape).clamp_min(TINY)
+        return scores / scores.sum(-1, keepdim=True)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        shape, gain = self.parameters
+        total = shape.sum(-1)
+        terms = (shape - 1) * value.log() - shape * gain.log() - shape.lgamma()
+        return terms.sum(-1) + total.lgamma() - total * (value / gain).sum(-1).log()
+
+
+class LogisticNormal(_OnSimplex):
+    """In proportion to exp(Normal(loc, scale))."""
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        return (
+            torch.distributions.Normal(self.parameters[0], self.parameters[1], False).rsample(sample_shape).softmax(-1)
+        )
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        loc, scale = self.parameters
+        logs, precision = value.log(), scale**-2
+        total = precision.sum(-1, keepdim=True)
+        errors = logs - loc - (precision * (logs - loc)).sum(-1, keepdim=True) / total  # a common shift is free
+        terms = -precision * errors**2 / 2 - scale.log() - logs
+        return terms.sum(-1) - (total[..., 0].log() + (value.shape[-1] - 1) * math.log(2 * math.pi)) / 2

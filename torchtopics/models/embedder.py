@@ -1,5 +1,6 @@
 """A fitted model as a layer of a larger network."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,12 +19,12 @@ class Embedder(nn.Module):
         self.module, self.weighting = module, weighting
 
     @kernel_threads()
-    def forward(self, counts: Any) -> Tensor:
+    def forward(self, counts: Any, covariates: Tensor | None = None) -> Tensor:
         n_words = self.module.topics.n_words
         if len(counts.shape) != 2 or counts.shape[1] != n_words:
             raise InputError(f"The encoder takes counts of shape (documents, {n_words}), not {tuple(counts.shape)}.")
-        batch = Counts.of(counts).to(self.module.device)
+        batch = Counts.of(counts, covariates).to(self.module.device)
         values = batch.values.detach().to(self.module.topics.table.dtype)
         if self.weighting in ("log", "binary"):
             values = torch.log1p(values) if self.weighting == "log" else values.sign()
-        return self.module(Counts(batch.offsets, batch.columns, values, n_words))
+        return self.module(replace(batch, values=values))

@@ -1,5 +1,7 @@
 """The amortized encoder: a few sweeps through the topics, with learned corrections between them."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -8,8 +10,8 @@ from torchtopics.ops.reference import shrunk, unroll
 
 N_SWEEPS = 4
 # p, a and c
-_LEAST = (1.25, 0.5, 0.5)
-_START = (1.3, 1.0, 1.5)
+_LEAST = (1.25, 0.5, 1.5)
+_START = (1.3, 1.0, 2.0)
 _MOST = (2.0, 1.2, 4.0)
 _SETTLING = [(1.0, 1.4, 0.25)] * 3
 
@@ -26,6 +28,7 @@ class SweepEncoder(nn.Module):
     close to collapsed inference's.
     """
 
+    log_shrink: Tensor
     bounds: Tensor
     settling: Tensor
 
@@ -33,7 +36,7 @@ class SweepEncoder(nn.Module):
         super().__init__()
         least, start, most = torch.tensor([_LEAST, _START, _MOST], dtype=torch.float32)
         self.correction_logits = nn.Parameter(((start - least) / (most - least)).logit().repeat(N_SWEEPS - 1, 1))
-        self.log_shrink = nn.Parameter(start[2].log())
+        self.register_buffer("log_shrink", torch.tensor(1.5, dtype=torch.float32).log())
         self.register_buffer("bounds", torch.stack([least, most]))
         self.register_buffer("settling", torch.tensor(_SETTLING, dtype=torch.float32))
 
@@ -41,13 +44,25 @@ class SweepEncoder(nn.Module):
         """(sweeps - 1, 3) the learned p, a and c."""
         return self.bounds[0].lerp(self.bounds[1], self.correction_logits.sigmoid())
 
+    @property
+    def shrink(self) -> Tensor:
+        """The c of the guide, which is the schedule's."""
+        return self.log_shrink.exp()
+
+    def shrink_by(self, shrink: float) -> None:
+        self.log_shrink.fill_(math.log(shrink))
+
     def forward(self, counts: Counts, table: Tensor, scale: Tensor, prior: Tensor) -> Tensor:
         """The topic counts of an embedding. The arguments are those of `Backend.encode`."""
         return _sweeps(counts, table, scale, prior, torch.cat([self.corrections(), self.settling]))
 
+    def swept(self, counts: Counts, table: Tensor, scale: Tensor, prior: Tensor) -> Tensor:
+        """The topic counts of a training step."""
+        return _sweeps(counts, table, scale, prior, self.corrections())
+
     def sharp(self, counts: Counts, table: Tensor, scale: Tensor, prior: Tensor) -> Tensor:
         """The topic counts of the guide."""
-        return shrunk(_sweeps(counts, table, scale, prior, self.corrections()), self.log_shrink.exp())
+        return shrunk(self.swept(counts, table, scale, prior), self.shrink)
 
 
 def _sweeps(counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, corrections: Tensor) -> Tensor:

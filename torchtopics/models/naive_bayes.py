@@ -20,6 +20,9 @@ class ClassTopics(Topics):
         super().__init__(n_topics, n_words)
         self.extra_prior = self.table.new_zeros(n_words, n_topics)
 
+    def word_counts(self) -> Tensor:
+        return super().word_counts() + self.extra_prior.sum(1)
+
     def shares(self) -> Tensor:
         tokens = (self.totals - self.prior.sum()).clamp_min(1e-6)
         return tokens / tokens.sum()
@@ -37,6 +40,7 @@ class NaiveBayesModel(UnigramMixtureModel):
         n_unlabelled: () the other documents.
     """
 
+    word_prior_mean = 0.15
     labelled: Tensor
     n_unlabelled: Tensor
 

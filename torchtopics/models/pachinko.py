@@ -7,10 +7,11 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from torchtopics.models.admixture import move_halfway, prior_draws
-from torchtopics.models.base import Move, TopicModel, document_lengths
+from torchtopics.errors import whole_number
+from torchtopics.models.base import Move, Plan, TopicModel, document_lengths, move_halfway, normalized
 from torchtopics.models.distributions import SparseMultinomial
 from torchtopics.models.encoder import SweepEncoder
+from torchtopics.models.priors import prior_draws
 from torchtopics.ops import Counts, backend_for, sweep
 from torchtopics.ops.reference import gamma, shrunk
 
@@ -38,10 +39,12 @@ class PachinkoModel(TopicModel):
     doc_topic_prior: Tensor
     pairs: Tensor
     until_grouping: Tensor
-    per_topic = ("doc_topic_prior",)
+    priors, per_topic = ("doc_topic_prior", "super_topic_prior"), ("doc_topic_prior",)
 
-    def __init__(self, n_topics: int, n_words: int, n_super_topics: int = 1) -> None:
+    def __init__(self, n_topics: int, n_words: int, n_super_topics: int | None = None) -> None:
         super().__init__(n_topics, n_words)
+        wanted = round(n_topics**0.5) if n_super_topics is None else n_super_topics
+        n_super_topics = whole_number("n_super_topics", wanted, 1, n_topics)
         self.encoder = SweepEncoder()
         self.register_buffer("super_topic_prior", torch.ones(n_super_topics, dtype=torch.float32))
         self.register_buffer("doc_topic_prior", torch.ones(n_super_topics, n_topics, dtype=torch.float32))
@@ -70,14 +73,12 @@ class PachinkoModel(TopicModel):
             pyro.sample("within", dist.Dirichlet(self.doc_topic_prior + routed, validate_args=False).to_event(1))
 
     def forward(self, counts: Counts, refine: bool = False) -> Tensor:
-        weights = self._weights(self._topic_counts(counts, refine))
-        return weights / weights.sum(1, keepdim=True)
+        return normalized(self._weights(self._topic_counts(counts, refine)))
 
     def super_topics(self, counts: Counts, refine: bool = False) -> Tensor:
         """(documents, S) posterior mean proportions of the super-topics."""
         topic_counts = self._topic_counts(counts, refine)
-        concentration = self.super_topic_prior + self._super_counts(topic_counts, *self._route(topic_counts))
-        return concentration / concentration.sum(1, keepdim=True)
+        return normalized(self.super_topic_prior + self._super_counts(topic_counts, *self._route(topic_counts)))
 
     def move_topics(self, batch: Counts, move: Move) -> Tensor:
         table, scale, flat_prior = self._through_topics()
@@ -86,14 +87,23 @@ class PachinkoModel(TopicModel):
         self.topics.update(batch, theta * scale, move.step, move.weight)
         return topic_counts
 
-    def start_priors(self, total: float, mean_length: float) -> None:
-        """With a_s = sum_k alpha_sk, the proportions of the topics are exactly Dirichlet(sum_s alpha_s)."""
+    def recipe(self, usual: Plan) -> dict[str, Any]:
+        """The tree takes more steps than LDA's priors. Strong shrinkage would merge the topics of one group."""
+        return {"n_prior_steps": 48, "shrink": usual.shrink / 10}
+
+    def start_priors(self, plan: Plan, mean_length: float) -> None:
+        """With a_s = sum_k alpha_sk, the proportions of the topics are exactly Dirichlet(sum_s alpha_s).
+
+        The topics are grouped after two passes over the documents, or after a third of the prior steps.
+        """
+        n_prior_steps = sum(map(plan.updates_priors, range(plan.n_steps)))
+        self.until_grouping.fill_(max(1, min(2 * plan.n_batches, n_prior_steps // 3)))
         if "doc_topic_prior" not in self.fixed:
-            self.doc_topic_prior.fill_(total / self.doc_topic_prior.numel())
+            self.doc_topic_prior.fill_(plan.prior_total / self.doc_topic_prior.numel())
         if "super_topic_prior" not in self.fixed:
             self.super_topic_prior.copy_(self.doc_topic_prior.sum(1))
 
-    def prior_statistics(self, batch: Counts, topic_counts: Tensor) -> Tensor:
+    def prior_statistics(self, batch: Counts, topic_counts: Tensor, move: Move) -> Tensor:
         """The two sides of Minka's update for alpha, (S, K) and (S,), and for a, (S,) and (1,); then the pairs."""
         alpha, root = self.doc_topic_prior, self.super_topic_prior
         gains, priors = self._route(topic_counts)

@@ -1,5 +1,6 @@
 """Probabilistic latent semantic analysis (Hofmann 1999): LDA's likelihood, with no priors."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pyro
@@ -7,7 +8,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from torchtopics.models.base import Move, TopicModel, document_lengths
+from torchtopics.models.base import Move, Plan, TopicModel, document_lengths, normalized
 from torchtopics.models.distributions import SparseMultinomial
 from torchtopics.ops import Counts, backend_for
 
@@ -19,7 +20,7 @@ _TRAINING_SWEEPS, _SWEEPS, _REFINING_SWEEPS = 6, 24, 400
 
 
 class PLSAModel(TopicModel):
-    """Topics and proportions are maximum-likelihood estimates.
+    """Topics and proportions are maximum-likelihood estimates. Nothing is latent, so the ELBO is the log likelihood.
 
     Attributes:
         kept: (`N_KEPT`, K) the proportions of some training documents. The model has no distribution for a new
@@ -27,6 +28,7 @@ class PLSAModel(TopicModel):
     """
 
     kept: Tensor
+    has_word_prior = False
 
     def __init__(self, n_topics: int, n_words: int) -> None:
         super().__init__(n_topics, n_words)
@@ -45,22 +47,26 @@ class PLSAModel(TopicModel):
                 doc_topics = self(Counts.of(counts))
             return pyro.sample("counts", SparseMultinomial(lengths, doc_topics, topics), obs=counts)
 
-    def guide(self, counts: Any, lengths: Tensor | None = None) -> None:
-        """Nothing is latent, so the ELBO is the log likelihood."""
-        self.topics.guide()
-
     def forward(self, counts: Counts, refine: bool = False) -> Tensor:
-        topic_counts = self._fold_in(counts, _REFINING_SWEEPS if refine else _SWEEPS)
-        return topic_counts / topic_counts.sum(1, keepdim=True)
+        return normalized(self._fold_in(counts, _REFINING_SWEEPS if refine else _SWEEPS))
+
+    def count_parameters(self, n_documents: int) -> int:
+        return super().count_parameters(n_documents) + n_documents * (self.topics.n_topics - 1)
+
+    def recipe(self, usual: Plan) -> dict[str, Any]:
+        """As near to plain EM as memory allows. With no prior, a topic forgets the rare words that a batch lacks."""
+        n_batches = min(usual.least_batches, usual.n_batches)
+        n_steps, step = max(8, usual.n_steps * min(n_batches, 4) // 4), max(1 / n_batches, 0.1)
+        return {"n_steps": n_steps, "n_batches": n_batches, "exploring_step": step, "settling_step": step}
 
     def move_topics(self, batch: Counts, move: Move) -> Tensor:
         topic_counts = self._fold_in(batch, _TRAINING_SWEEPS)
         self.topics.update(batch, topic_counts / self.topics.totals, move.step, move.weight)
         return topic_counts
 
-    def reorder(self, order: Tensor) -> None:
-        super().reorder(order)
-        self.kept.copy_(self.kept[:, order])
+    def finish(self, spaced: Callable[[int], Counts]) -> None:
+        super().finish(spaced)
+        self.kept.copy_(self(spaced(N_KEPT)))
 
     def _fold_in(self, counts: Counts, n_sweeps: int) -> Tensor:
         """(documents, K) the tokens that each topic explains, by EM from equal proportions with the topics fixed."""

@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from torchtopics.ops import Counts, backend_for
 from torchtopics.ops.cpu import aligned_width
 
+MAX_TOPICS = 10_000
+CONJUGATE: Any = {"conjugate": True}  # marks the sites that `Topics.update` is the inference for
+
 
 class Topics(nn.Module):
     """The posterior phi_k ~ Dirichlet(table[:, k]), stored word-major.
@@ -55,6 +58,10 @@ class Topics(nn.Module):
         """(K, V) phi at its posterior mean."""
         return (self.pseudo_counts / self.totals).T
 
+    def word_counts(self) -> Tensor:
+        """(V,) the training tokens of each word."""
+        return (self.pseudo_counts - self.full_prior()).sum(1).clamp_min(0)
+
     def shares(self) -> Tensor:
         """(K,) each topic's share of the training tokens."""
         tokens = (self.totals - self.prior.sum() - self._padded(self.extra_prior.sum(0))).clamp_min(1e-6)
@@ -73,11 +80,11 @@ class Topics(nn.Module):
     def model(self) -> Tensor:
         """phi_k ~ Dirichlet(eta), (K, V)."""
         prior = dist.Dirichlet(self.full_prior().T, validate_args=False)
-        return pyro.sample("topics", prior.to_event(1))
+        return pyro.sample("topics", prior.to_event(1), infer=CONJUGATE.copy())
 
     def guide(self) -> Tensor:
         """phi at its posterior mean, (K, V)."""
-        return pyro.sample("topics", dist.Delta(self.mean(), event_dim=2, validate_args=False))
+        return pyro.sample("topics", dist.Delta(self.mean(), event_dim=2, validate_args=False), infer=CONJUGATE.copy())
 
     def assign(self, pseudo_counts: Tensor) -> None:
         """Replace the table with `pseudo_counts` (V, K)."""

@@ -7,7 +7,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from torchtopics.models.base import Move, TopicModel, document_lengths
+from torchtopics.models.base import Move, Plan, TopicModel, document_lengths
 from torchtopics.models.distributions import SparseMultinomial
 from torchtopics.ops import Counts
 from torchtopics.ops.reference import TINY
@@ -27,11 +27,17 @@ class MultinomialMixture(SparseMultinomial):
 
 
 class UnigramMixtureModel(TopicModel):
-    """`doc_topic_prior` is each topic's chance of being a document's. `recent` (K,) counts its recent documents."""
+    """`doc_topic_prior` is each topic's chance of being a document's. `recent` (K,) counts its recent documents.
+
+    A document's topic is summed out, so the ELBO is the exact log likelihood.
+    """
 
     doc_topic_prior: Tensor
     recent: Tensor
-    per_topic = ("doc_topic_prior",)
+    priors, per_topic = ("doc_topic_prior",), ("doc_topic_prior", "recent")
+    mixes_topics = False
+    # Heavier than LDA's: a document cannot borrow a word from another topic, so each topic must allow for every word.
+    word_prior_mean = 0.3
 
     def __init__(self, n_topics: int, n_words: int) -> None:
         super().__init__(n_topics, n_words)
@@ -47,10 +53,6 @@ class UnigramMixtureModel(TopicModel):
                 chances = pyro.sample("doc_topics", dist.OneHotCategorical(chances, validate_args=False))
             return pyro.sample("counts", MultinomialMixture(lengths, chances, topics), obs=counts)
 
-    def guide(self, counts: Any, lengths: Tensor | None = None) -> None:
-        """A document's topic is summed out, so the ELBO is the exact log likelihood."""
-        self.topics.guide()
-
     def forward(self, counts: Counts, refine: bool = False) -> Tensor:
         return self.log_posterior(counts).exp().to(self.topics.table.dtype)
 
@@ -58,24 +60,30 @@ class UnigramMixtureModel(TopicModel):
         """(documents, K) the exact log probability of each topic."""
         return (self.doc_topic_prior.log() + self._exact_log_likelihoods(counts)).log_softmax(1)
 
+    def count_parameters(self, n_documents: int) -> int:
+        return super().count_parameters(n_documents) - len(self.learned_priors())  # the chances sum to 1
+
+    def fix(self, name: str, value: Any) -> None:
+        super().fix(name, value)
+        self.doc_topic_prior /= self.doc_topic_prior.sum()
+
+    def recipe(self, usual: Plan) -> dict[str, Any]:
+        return {"word_prior_mean": self.word_prior_mean, "n_prior_steps": usual.n_steps}
+
     def move_topics(self, batch: Counts, move: Move) -> Tensor:
         joint = self.doc_topic_prior.log() + log_likelihoods(batch, self.topics.mean().T)
         posterior, words = joint.softmax(1), batch.transposed
         self.topics.blend(words.weighted_sum(words.values, posterior), move.step, move.weight)
         return posterior
 
-    def prior_statistics(self, batch: Counts, topic_counts: Tensor) -> Tensor:
-        return topic_counts.sum(0)
+    def prior_statistics(self, batch: Counts, found: Tensor, move: Move) -> Tensor:
+        return found.sum(0)
 
     def update_priors(self, statistics: Tensor) -> None:
         """One minibatch says little about a small topic, so the chances come from about the last thirty."""
         self.recent.mul_(0.97).add_(statistics + TINY)
         if "doc_topic_prior" not in self.fixed:
             self.doc_topic_prior.copy_(self.recent / self.recent.sum())
-
-    def reorder(self, order: Tensor) -> None:
-        super().reorder(order)
-        self.recent.copy_(self.recent[order])
 
     def _exact_log_likelihoods(self, counts: Counts) -> Tensor:
         """In float32, the sum over a long document is wrong in the third decimal, and so is its posterior."""

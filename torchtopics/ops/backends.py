@@ -7,11 +7,12 @@ from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
+from torchtopics.errors import InputError
 from torchtopics.ops import cpu, reference
 from torchtopics.ops.counts import Counts
 
@@ -20,7 +21,8 @@ class Backend(Protocol):
     """Kernels on the non-zeros x of a batch. `reference` states each one in plain torch.
 
     A `table` is word-major, (V, W) with W >= K. Its columns past K are zero, and exist so that rows are aligned.
-    With `scale` (K,), the topics are `table[:, :K] * scale`, so that a step never has to normalise the table.
+    The topics are `table[:, :K] * scale`, so that a step never has to normalise the table. The scale also holds the
+    documents' gain. It and their `prior` are each (K,), or (rows, K) where documents differ.
     """
 
     NAME: str
@@ -56,6 +58,22 @@ def backend_for(table: Tensor) -> Backend:
     if table.dtype != torch.float32:
         return reference
     return cpu if table.is_cpu else _accelerated(table.device)
+
+
+def device_of(name: Any) -> torch.device:
+    """ "auto" is a CUDA card if there is one. A device that was asked for is never replaced by another."""
+    try:
+        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"device must be auto, cpu, cuda, cuda:N or mps, not {name!r}.") from error
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise InputError("Device mps was asked for, but this torch finds no Apple GPU. Choose the device cpu instead.")
+    if device.type == "cuda":
+        if (device.index or 0) >= torch.cuda.device_count():
+            cause = "finds no such GPU" if torch.version.cuda else "was built without CUDA"
+            raise InputError(f"Device {name} was asked for, but this torch {cause}. Choose the device cpu instead.")
+        return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
+    return device
 
 
 def describe_device(device: torch.device) -> str:

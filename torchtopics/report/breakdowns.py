@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchtopics.analysis.groups import topic_shares
 from torchtopics.analysis.shares import grouping
 from torchtopics.analysis.variables import variables
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError
+from torchtopics.fitted import Fitted
 from torchtopics.formats.columns import require_column
 
 MAX_GROUPS = 1000
@@ -33,10 +35,10 @@ def groups_of(corpus: Corpus, by: Sequence[str], freq: str | None, date_format: 
     return table
 
 
-def breakdown(model: Any, corpus: Corpus, groups: pd.Series, freq: str | None) -> dict[str, Any]:
+def breakdown(fitted: Fitted, corpus: Corpus, groups: pd.Series, freq: str | None) -> dict[str, Any]:
     """The labels of one column's groups, and the shares with their intervals, each (K, groups)."""
-    dated, n_topics = groups.dtype.kind == "M", len(model.components_)
-    table = model.topic_shares(corpus, groups, freq if dated else None)
+    dated, n_topics = groups.dtype.kind == "M", fitted.n_topics
+    table = topic_shares(fitted, corpus, groups, freq if dated else None)
     firsts = table.iloc[::n_topics]
     values, sizes = firsts.iloc[:, 0], firsts["documents"].to_numpy()
     note = (

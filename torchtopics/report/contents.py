@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ import pandas as pd
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError
 from torchtopics.evaluation.coherence import npmi
+from torchtopics.evaluation.scores import evaluate
 from torchtopics.evaluation.words import diversity, exclusivity
+from torchtopics.fitted import Fitted
 from torchtopics.report import vocabulary
 from torchtopics.report.breakdowns import breakdown
-from torchtopics.report.documents import Cards, find_top_documents, has_scores
+from torchtopics.report.documents import Cards, find_top_documents
 from torchtopics.report.intervals import Intervals
 from torchtopics.report.layout import MAX_MAPPED, TopicMap, topic_map
 
@@ -28,7 +31,7 @@ Score = tuple[str, str, str]
 
 
 def contents(
-    model: Any,
+    fitted: Fitted,
     corpus: Corpus | None,
     title: str,
     text: bool,
@@ -37,41 +40,41 @@ def contents(
     intervals: Intervals | None,
 ) -> dict[str, Any]:
     """The template's values. Those under `data` go to the page's script. `groups` is from `breakdowns.groups_of`."""
-    phi, shares, unit = np.ascontiguousarray(model.components_), model.token_shares_, model._unit()
-    frequencies, top = shares @ phi, model.module_.topics.top_words(_MAPPED_WORDS).numpy(force=True)
+    phi, shares, unit = np.ascontiguousarray(fitted.components), fitted.token_shares, fitted.unit
+    frequencies, top = shares @ phi, fitted.top_columns(_MAPPED_WORDS)
     shown = vocabulary.slider_words(phi, frequencies)
     searchable = vocabulary.searchable_words(frequencies, shown)
     places = {column: place for place, column in enumerate(searchable.tolist())}
-    top_words = [[model.vocabulary_[v] for v in row] for row in top[:, :_EXCERPT_WORDS].tolist()]
+    top_words = [[fitted.vocabulary[v] for v in row] for row in top[:, :_EXCERPT_WORDS].tolist()]
     layout, top = topic_map(phi[:, np.unique(top)], shares), top[:, :_SCORED_WORDS]
 
-    topics = _topics(model, layout, exclusivity(top, phi), top_words)
+    topics = _topics(fitted, layout, exclusivity(top, phi), top_words)
     for k, (topic, columns) in enumerate(zip(topics, shown, strict=True)):
         topic["words"] = [places[column] for column in columns.tolist()]
         topic["probabilities"] = _rounded(phi[k, columns] + 1e-30, 5)
         topic["uses"] = _rounded((phi[k, columns] + 1e-30) * shares[k] / (frequencies[columns] + 1e-15), 5)
     coherence = None
     if corpus is not None:
-        coherence, found = npmi(top, corpus.counts), find_top_documents(model, corpus)
-        cards = Cards(model, corpus, sorted(set().union(*found.rows)), groups, text, places)
+        coherence, found = npmi(top, corpus.counts), find_top_documents(fitted, corpus)
+        cards = Cards(fitted, corpus, sorted(set().union(*found.rows)), groups, text, places)
         for k, topic in enumerate(topics):
             topic |= {"npmi": round(float(coherence[k]), 4), "leads": int(found.leads[k])}
             topic["documents"] = [cards.card(row, k, top_words[k]) for row in found.rows[k]]
-    words = [model.vocabulary_[v] for v in searchable.tolist()]
+    words = [fitted.vocabulary[v] for v in searchable.tolist()]
     if intervals is not None:
         _add_intervals(topics, words, [[] for _ in topics] if corpus is None else found.rows, intervals)
 
     n_topics, n_words = phi.shape
     mapped = f" Only the {MAX_MAPPED:,} largest are shown." if n_topics > MAX_MAPPED else ""
-    pipeline = model.lexicon_.pipeline
+    pipeline = fitted.lexicon.pipeline
     data = {
         "topics": topics,
         "words": words,
         "wordTopics": vocabulary.topics_of_words(phi, shares, searchable),
-        "groups": [breakdown(model, corpus, values, freq) for _, values in groups.items()] if corpus else [],
-        "curves": _curves(model._history),
+        "groups": [breakdown(fitted, corpus, values, freq) for _, values in groups.items()] if corpus else [],
+        "curves": _curves(fitted.history),
         "unit": unit,
-        "hasScores": has_scores(model),
+        "hasScores": fitted.module.has_scores,
         "language": pipeline.language if pipeline and pipeline.language != "none" else None,
         "shownWords": vocabulary.SHOWN_WORDS,
         "mapNote": f"Area is share of the training {unit}. Neighbours, and topics of one colour, favour the same "
@@ -83,21 +86,23 @@ def contents(
     sizes = [_count(n_topics, "topic"), *([_count(len(corpus), "document")] if corpus else [])]
     return {
         "title": title,
-        "headline": [type(model).__name__, *sizes, f"a vocabulary of {n_words:,}"],
+        "headline": [fitted.kind, *sizes, f"a vocabulary of {n_words:,}"],
         "unit": unit,
         "slider_step": vocabulary.SLIDER_STEP,
-        "rows": list(zip(model.topic_names, shares, (row[:_SCORED_WORDS] for row in top_words), strict=True)),
+        "rows": list(zip(fitted.topic_names, shares, (row[:_SCORED_WORDS] for row in top_words), strict=True)),
         "intervals_note": intervals and _intervals_note(intervals),
-        "documents_note": _documents_note(model, corpus, text),
-        "scores": [*_held_out_scores(model, corpus), *_word_scores(phi, top, coherence)],
-        **_corpus_summary(model, corpus, text),
+        "documents_note": _documents_note(fitted, corpus, text),
+        "scores": [*_held_out_scores(fitted, corpus), *_word_scores(phi, top, coherence)],
+        **_corpus_summary(fitted, corpus, text),
         "data": data,
     }
 
 
-def _topics(model: Any, layout: TopicMap, exclusive: np.ndarray, top_words: list[list[str]]) -> list[dict[str, Any]]:
+def _topics(
+    fitted: Fitted, layout: TopicMap, exclusive: np.ndarray, top_words: list[list[str]]
+) -> list[dict[str, Any]]:
     topics = []
-    for k, (name, default, words) in enumerate(zip(model.topic_names, model._default_names(), top_words, strict=True)):
+    for k, (name, default, words) in enumerate(zip(fitted.topic_names, fitted.default_names, top_words, strict=True)):
         named, circle = name != default, layout.circles[k]
         topics.append(
             {
@@ -105,7 +110,7 @@ def _topics(model: Any, layout: TopicMap, exclusive: np.ndarray, top_words: list
                 "named": named,
                 "label": name if named else ", ".join(words[:3]),
                 "preview": ", ".join(words[0 if named else 3 : _SCORED_WORDS]),
-                "share": float(model.token_shares_[k]),
+                "share": float(fitted.token_shares[k]),
                 "exclusivity": round(float(exclusive[k]), 4),
                 "circle": None if np.isnan(circle[0]) else circle.round(5).tolist(),
                 "family": int(layout.families[k]),
@@ -140,26 +145,26 @@ def _intervals_note(sampled: Intervals) -> str:
     )
 
 
-def _held_out_scores(model: Any, corpus: Corpus | None) -> list[Score]:
+def _held_out_scores(fitted: Fitted, corpus: Corpus | None) -> list[Score]:
     scores: dict[str, float] = {}
-    where = f"{_count(len(model.validation_rows_), 'document')} held out of training"
+    where = f"{_count(len(fitted.validation_rows), 'document')} held out of training"
     if corpus is not None:
-        rows = model.validation_rows_
-        if corpus.fingerprint() != model.fingerprint_:
+        rows = fitted.validation_rows
+        if corpus.fingerprint() != fitted.fingerprint:
             rows = np.arange(0, len(corpus), -(-len(corpus) // _SCORED_DOCUMENTS))
             where = f"{_count(len(rows), 'document')} of this corpus (too low if the model was trained on them)"
         if len(rows):
             with suppress(InputError):  # they have too few words to hold any out
-                scores = model.evaluate(Corpus(corpus.counts, corpus.vocabulary)[rows])
-    elif model._history and "perplexity/validation" in model._history[-1]:
-        scores = {"perplexity": model._history[-1]["perplexity/validation"]}
+                scores = evaluate(fitted, replace(corpus, texts=None)[rows])
+    elif fitted.history and "perplexity/validation" in fitted.history[-1]:
+        scores = {"perplexity": fitted.history[-1]["perplexity/validation"]}
     if not scores:
         return [("Held-out perplexity", "none", "It needs documents that were held out of training.")]
     meaning = f"In predicting half of a document from its other half, on {where}. Lower is better."
     if "baseline_perplexity" in scores:
         meaning += f" With one topic it is {_perplexity(scores['baseline_perplexity'])}."
     lines = [("Held-out perplexity", _perplexity(scores["perplexity"]), meaning)]
-    if model.weighting_ == "binary" and "precision_at_10" in scores:
+    if fitted.weighting == "binary" and "precision_at_10" in scores:
         popular = scores["popular_precision_at_10"]
         meaning = (
             f"The share of 10 recommended items that the row turns out to have. The most popular get {popular:.3f}."
@@ -193,12 +198,12 @@ def _curves(history: Sequence[dict[str, float]]) -> list[dict[str, Any]]:
     return curves
 
 
-def _documents_note(model: Any, corpus: Corpus | None, text: bool) -> str:
+def _documents_note(fitted: Fitted, corpus: Corpus | None, text: bool) -> str:
     if corpus is None:
         return "This report was made without the documents."
     ranking = (
-        f"Ranked by score: about how many of the document’s {model._unit()} belong to this topic."
-        if has_scores(model)
+        f"Ranked by score: about how many of the document’s {fitted.unit} belong to this topic."
+        if fitted.module.has_scores
         else "Ranked by this topic’s share of the document."
     ) + " Copies are shown once."
     if not text:
@@ -207,8 +212,8 @@ def _documents_note(model: Any, corpus: Corpus | None, text: bool) -> str:
     return f"{ranking} {shown}, and a word has the colour of its likeliest topic there. " + _TYPICAL
 
 
-def _corpus_summary(model: Any, corpus: Corpus | None, text: bool) -> dict[str, Any]:
-    facts = {"Vocabulary": f"{model.n_features_in_:,}", "Weighting": model.weighting_}
+def _corpus_summary(fitted: Fitted, corpus: Corpus | None, text: bool) -> dict[str, Any]:
+    facts = {"Vocabulary": f"{fitted.lexicon.n_words:,}", "Weighting": fitted.weighting}
     removed: dict[str, list[str]] = {}
     if corpus is None:
         return {"corpus": facts, "removed": removed, "notes": ["This report was made without the documents."]}
@@ -216,7 +221,7 @@ def _corpus_summary(model: Any, corpus: Corpus | None, text: bool) -> dict[str, 
     facts = {"Documents": f"{summary.documents:,}", "Tokens": f"{summary.tokens:,}"} | facts
     facts |= {"Empty documents": f"{summary.empty:,}", "Exact duplicates": f"{summary.duplicates:,}"}
     notes = []
-    if corpus.fingerprint() != model.fingerprint_:
+    if corpus.fingerprint() != fitted.fingerprint:
         unknown = corpus.unknown_tokens / max(1, corpus.unknown_tokens + summary.tokens)
         facts["Tokens outside the vocabulary"] = f"{unknown:.1%}"
         notes.append("These are not the documents that the model was fitted on. The topics’ shares are from training.")

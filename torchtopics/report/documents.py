@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchtopics.analysis.retrieval import highest, proportions
+from torchtopics.analysis.documents import highest, proportions
 from torchtopics.data import Corpus
 from torchtopics.evaluation.words import top_columns, word_topics
-from torchtopics.models.gamma_poisson import GammaPoissonModel
+from torchtopics.fitted import Fitted
 from torchtopics.report.breakdowns import labels
 from torchtopics.report.excerpts import Piece, count_pieces, text_pieces
 
@@ -26,18 +26,14 @@ class TopDocuments:
     leads: np.ndarray  # (K,) the documents in which each topic is the largest
 
 
-def has_scores(model: Any) -> bool:
-    return isinstance(model.module_, GammaPoissonModel)
-
-
-def find_top_documents(model: Any, corpus: Corpus) -> TopDocuments:
+def find_top_documents(fitted: Fitted, corpus: Corpus) -> TopDocuments:
     """The documents that `top_documents` would rank first, without empty ones and copies."""
-    n_topics = len(model.components_)
+    n_topics = fitted.n_topics
     n, leads = min(_MOST_OF_TOPIC, max(1, _MOST_OF_ALL // n_topics)), np.zeros(n_topics, np.int64)
 
     def scores() -> Iterator[np.ndarray]:
-        for piece in model._counted_pieces(Corpus(corpus.counts)):  # bare, so that no text is copied
-            embeddings, filled = model._embed(piece.counts), np.diff(piece.counts.indptr) > 0
+        for piece in fitted.pieces(replace(corpus, texts=None)):  # so that no text is copied
+            embeddings, filled = fitted.embed(piece), np.diff(piece.counts.indptr) > 0
             leads[:] += np.bincount(embeddings.argmax(1)[filled], minlength=n_topics)
             embeddings[~filled] = -np.inf
             yield np.ascontiguousarray(embeddings.T)
@@ -70,12 +66,18 @@ class Cards:
     """
 
     def __init__(
-        self, model: Any, corpus: Corpus, rows: Sequence[int], groups: pd.DataFrame, text: bool, places: dict[int, int]
+        self,
+        fitted: Fitted,
+        corpus: Corpus,
+        rows: Sequence[int],
+        groups: pd.DataFrame,
+        text: bool,
+        places: dict[int, int],
     ) -> None:
-        self.model, self.texts, self.text, self.places = model, corpus.texts, text, places
+        self.fitted, self.texts, self.text, self.places = fitted, corpus.texts, text, places
         self.at = {row: place for place, row in enumerate(rows)}
         shown = replace(corpus, texts=None)[list(rows)]
-        self.counts, self.embeddings, self.sizes = shown.counts, model._embed(shown.counts), model._lengths(shown)
+        self.counts, self.embeddings, self.sizes = shown.counts, fitted.embed(shown), fitted.lengths(shown)
         self.shares = proportions(self.embeddings)
         ids = zip(rows, labels(shown.ids), strict=True)
         self.ids = [f"Row {row}" if label in ("", str(row)) else label for row, label in ids]
@@ -96,13 +98,13 @@ class Cards:
         if not self.text:
             return card
         if self.texts is None:
-            found = count_pieces(self.counts[at], self.model.vocabulary_, self.model.components_[topic])
+            found = count_pieces(self.counts[at], self.fitted.vocabulary, self.fitted.components[topic])
         else:
-            found = text_pieces(self.texts[row], words, self.model.lexicon_)
+            found = text_pieces(self.texts[row], words, self.fitted.lexicon)
         return card | {"pieces": self._coloured(found, self.embeddings[at])}
 
     def _coloured(self, found: list[Piece], embedding: np.ndarray) -> list[Any]:
         """Plain text, or a word's text, its likeliest topic in this document and its place in the page's list."""
         columns = np.array([column for _, column in found if column >= 0], int)
-        topics = iter(word_topics(embedding, self.model.components_, columns).argmax(1).tolist())
+        topics = iter(word_topics(embedding, self.fitted.components, columns).argmax(1).tolist())
         return [text if column < 0 else [text, next(topics), self.places.get(column)] for text, column in found]

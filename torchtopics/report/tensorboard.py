@@ -1,19 +1,21 @@
 """A run in TensorBoard."""
 
+import math
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch.utils.tensorboard import SummaryWriter
 
-from torchtopics.analysis.retrieval import proportions
+from torchtopics.analysis.documents import proportions
+from torchtopics.data import Corpus, Lexicon
+from torchtopics.fitted import Fitted
 from torchtopics.inference.trainer import Figures, Trainer
 from torchtopics.models.base import TopicModel
 
@@ -29,11 +31,9 @@ def _one_line(value: Any, limit: int = 80) -> str:
 class TensorBoardLog:
     """A trainer's callback. Topics get their numbers when training ends, so until then they are shown without."""
 
-    def __init__(
-        self, folder: str | os.PathLike[str], words: Sequence[str], first_step: int, earlier_steps: int
-    ) -> None:
+    def __init__(self, folder: str | os.PathLike[str], lexicon: Lexicon, first_step: int, earlier_steps: int) -> None:
         """A continued model's curves go on after its `earlier_steps`."""
-        self.words, self.earlier_steps = words, earlier_steps
+        self.words, self.earlier_steps = lexicon.vocabulary or range(lexicon.n_words), earlier_steps
         # Steps past a checkpoint are taken again on resuming; purging them keeps each curve in one piece.
         self.writer = SummaryWriter(os.fspath(folder), purge_step=earlier_steps + first_step + 1, flush_secs=5)
 
@@ -49,22 +49,25 @@ class TensorBoardLog:
         shares = module.topics.shares()
         self.writer.add_scalar("topics/largest_share", shares.max(), step)
         self._add_histogram("topics/shares", shares, step)
-        for name in module.per_topic:
+        for name in module.priors:
             self.writer.add_scalar(f"priors/{name}_mean", module.get_buffer(name).mean(), step)
             self._add_histogram(f"priors/{name}", module.get_buffer(name), step)
+        for name, weight in module.named_parameters():
+            if any(weight is own for own in trainer.weight_adam.weights) and weight.numel():
+                self.writer.add_scalar(f"weights/{name}_mean", weight.detach().mean(), step)
+                self.writer.add_histogram(f"weights/{name}", weight.detach().cpu(), step, bins="sqrt")
         if len(trainer.history) % _WORDS_EVERY == 0 and trainer.step < trainer.schedule.n_steps:
             self._add_words(module, step, numbered=False)
 
-    def finish(
-        self, trainer: Trainer, settings: Mapping[str, Any], embeddings: np.ndarray, labels: pd.DataFrame
-    ) -> None:
-        """Log the numbered topics, the `settings`, and documents with a row of `labels` each.
+    def finish(self, fitted: Fitted, settings: Mapping[str, Any], corpus: Corpus) -> None:
+        """Log the numbered topics, the `settings`, and evenly spaced documents of `corpus`.
 
         TensorBoard shows each curve's last value beside the settings.
         """
-        step = self.earlier_steps + trainer.step
-        self._add_words(trainer.module, step, numbered=True)
-        named = {"model": type(trainer.module).__name__.removesuffix("Model"), "vocabulary": len(self.words)}
+        step, shown = int(fitted.history[-1]["step"]), corpus[:: math.ceil(len(corpus) / PROJECTOR_DOCUMENTS)]
+        embeddings, labels = fitted.embed(shown), shown.columns.iloc[:, :8]
+        self._add_words(fitted.module, step, numbered=True)
+        named = {"model": fitted.kind, "vocabulary": len(self.words)}
         # The table opens with only five columns, which unset arguments would fill.
         plain = {
             name: value if isinstance(value, int | float) else _one_line(value)
@@ -76,7 +79,7 @@ class TensorBoardLog:
         self.writer._get_file_writer().add_summary(row, step)
         header = ["largest topic", *map(_one_line, labels.columns)]
         rows = zip(embeddings.argmax(1), labels.itertuples(index=False), strict=True)
-        top = trainer.module.topics.top_words(3).tolist()
+        top = fitted.top_columns(3).tolist()
         names = [f"{k} " + " ".join(_one_line(self.words[v]) for v in words) for k, words in enumerate(top)]
         metadata = [[names[topic], *map(_one_line, row)] for topic, row in rows]
         # Distances between square roots are Hellinger distances, which suit proportions.

@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _print_table(table: "pd.DataFrame") -> None:
-    from torchtopics.evaluation.comparison import SETTLED
+    from torchtopics.estimators.comparing import SETTLED
 
     print(
         "Fitted on {training_documents:,} documents, and scored on {test_documents:,} others.\n".format(**table.attrs)

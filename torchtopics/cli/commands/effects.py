@@ -2,7 +2,7 @@
 
 import argparse
 
-from torchtopics.cli import comparing
+from torchtopics.cli import tables
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -30,11 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="For testing many topics: holm, bonferroni, fdr_bh, fdr_by or none. Default: holm.",
     )
-    comparing.add_arguments(parser)
+    tables.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model, corpus, shared = comparing.open_run(arguments)
+    model, corpus, shared = tables.open_run(arguments)
     table = model.topic_effects(
         corpus, arguments.covariates, reference=dict(arguments.reference), correction=arguments.correction, **shared
     )
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     shown = table.assign(
         contrast=contrasts, **(100 * table[changes]), test=table["significant"].map({True: "*", False: ""})
     )
-    comparing.print_table(
+    tables.print_table(
         shown[["covariate", "contrast", "topic", "name", *changes, "p_value", "p_adjusted", "test"]],
         dict.fromkeys(changes, "{:+#.3g}") | dict.fromkeys(("p_value", "p_adjusted"), "{:#.2g}"),
     )
@@ -57,4 +57,4 @@ def run(arguments: argparse.Namespace) -> None:
         f"* {table['significant'].sum():,} of {len(table):,} tests pass at the {100 * (1 - arguments.confidence):.3g}% "
         f"level (correction: {arguments.correction})."
     )
-    comparing.write_outputs(table, arguments, model.plot_topic_effects)
+    tables.write_outputs(table, arguments, model.plot_topic_effects)

@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torchtopics
 from torchtopics.cli import options, sources
@@ -11,6 +11,7 @@ from torchtopics.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
+    from torchtopics.estimators.estimator import TopicEstimator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,9 +37,9 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Wrote {len(corpus):,} embeddings to {arguments.out}.")
 
 
-def write_embeddings(model: Any, corpus: "Corpus", path: Path, refine: bool = False) -> None:
+def write_embeddings(model: "TopicEstimator", corpus: "Corpus", path: Path, refine: bool = False) -> None:
     """Stream the embeddings of a corpus into a file, beside the documents' own columns."""
     from torchtopics.formats import writing
 
-    pieces = ((piece.columns, embeddings) for piece, embeddings in model._embedded(corpus, refine))
+    pieces = ((piece.columns, embeddings) for piece, embeddings in model.record.embedded(corpus, refine))
     writing.write_embeddings(path, pieces, list(model.get_feature_names_out()), len(corpus))

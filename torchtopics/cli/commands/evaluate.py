@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torchtopics
 from torchtopics.cli import options, sources
@@ -10,6 +10,7 @@ from torchtopics.cli.runs import run_corpus
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
+    from torchtopics.estimators.estimator import TopicEstimator
 
 # Each section's scores: the key, its label, its format and what it means, which may quote other scores.
 _SECTIONS = {
@@ -74,7 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
                 print(f"  {label:<17}{scores[key]:>9{form}}  {meaning.format(**scores)}")
 
 
-def _read(model: Any, arguments: argparse.Namespace, data: sources.Data | None) -> "Corpus":
+def _read(model: "TopicEstimator", arguments: argparse.Namespace, data: sources.Data | None) -> "Corpus":
     """A store stays on disk with its own vocabulary, and `evaluate` matches it to the model's a piece at a time."""
     if isinstance(data, str) and sources.is_store(data):
         return torchtopics.Corpus.read(data)

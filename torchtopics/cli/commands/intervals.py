@@ -14,10 +14,7 @@ from torchtopics.errors import InputError
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
-    from torchtopics.estimators.posterior import Posterior
 
-LEVEL = 0.8
-_LINES = 200_000  # of a table, beyond which it keeps the leading words or topics
 _TRUE_NAMES = {"doc_topics": "theta", "topics": "phi"}
 
 
@@ -39,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from torchtopics.formats.files import scratch_beside
-    from torchtopics.report.intervals import FOLDER, SUMMARY, model_digest
+    from torchtopics.report.intervals import FOLDER, LEVEL, SUMMARY, model_digest, write_intervals
 
     model, folder = torchtopics.load(arguments.run, arguments.device), Path(arguments.run, FOLDER)
     if not hasattr(model, "sample_posterior"):
@@ -56,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     with scratch_beside(folder) as stage:
         with tqdm(desc="Sampling", unit="draw", disable=None, leave=False) as bar:
             posterior = model.sample_posterior(corpus, random_state=arguments.seed, progress=progress, **settings)
-        lines = _write(posterior, truth, stage)
+        lines = write_intervals(posterior, truth, stage)
         summary = {"level": LEVEL, "converged": posterior.converged, "verdict": posterior.verdict}
         summary |= asdict(posterior.plan) | {"fingerprint": corpus.fingerprint(), "model": digest}
         summary["priors"] = {name: values.T.tolist() for name, values in posterior.priors().items()}
@@ -67,37 +64,11 @@ def run(arguments: argparse.Namespace) -> None:
     print(*(f"  {path}" for path in written), sep="\n")
 
 
-def _write(posterior: "Posterior", truth: dict[str, Any], folder: Path) -> list[str]:
-    """Write the tables and their plots. Returns what to tell the user about them."""
-    from torchtopics.formats.writing import write_table
-    from torchtopics.report.intervals import DOC_TOPICS, TOPIC_WORDS, coverage
-
-    n_docs, n_topics, n_words = len(posterior.ids), len(posterior.topic_names), len(posterior.vocabulary)
-    kept_topics, kept_words, lines = max(3, _LINES // n_docs), max(20, _LINES // n_topics), []
-    theta, phi = truth.get("doc_topics"), truth.get("topics")
-    tables = {
-        DOC_TOPICS: posterior.doc_topics_table(LEVEL, kept_topics if kept_topics < n_topics else None, theta),
-        TOPIC_WORDS: posterior.topic_words_table(LEVEL, kept_words, phi),
-    }
-    if kept_topics < n_topics:
-        lines.append(f"{DOC_TOPICS} holds each document's {kept_topics} leading topics.")
-    if kept_words < n_words:
-        lines.append(f"{TOPIC_WORDS} holds each topic's {kept_words:,} leading words.")
-    for name, table in tables.items():
-        write_table(folder / name, table)
-        if "true" in table:
-            lines.append(f"The {LEVEL:.0%} intervals in {name} hold {coverage(table):.1%} of the true values.")
-    write_table(folder / "diagnostics.csv", posterior.diagnostics)
-    posterior.plot_doc_topics(theta, level=LEVEL).savefig(folder / "doc_topics.png", dpi=110)
-    posterior.plot_topic_words(phi, level=LEVEL).savefig(folder / "topic_words.png", dpi=110)
-    return lines
-
-
 def _read_truth(path: Path, corpus: "Corpus") -> dict[str, Any]:
     """Checked before the sampling, which may be long."""
     import numpy as np
 
-    from torchtopics.estimators.posterior import true_values
+    from torchtopics.posterior.intervals import true_values
 
     remedy = f"{path} must be an .npz file with the array theta (documents x K), phi (K x V), or both."
     try:

@@ -12,6 +12,7 @@ from torchtopics.errors import InputError
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
+    from torchtopics.estimators.estimator import TopicEstimator
 
 REPORT = "report.html"
 
@@ -74,7 +75,11 @@ def check_report_options(corpus: "Corpus", arguments: argparse.Namespace) -> Non
 
 
 def write_report(
-    model: Any, corpus: "Corpus | None", folder: Path, arguments: argparse.Namespace, path: Path | None = None
+    model: "TopicEstimator",
+    corpus: "Corpus | None",
+    folder: Path,
+    arguments: argparse.Namespace,
+    path: Path | None = None,
 ) -> Path:
     """Write the report of the run in `folder`, by default into it. The corpus is in the model's columns."""
     return model.report(

@@ -2,7 +2,7 @@
 
 import argparse
 
-from torchtopics.cli import comparing
+from torchtopics.cli import tables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,14 +10,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--freq", metavar="PERIOD", help="day, week, month, quarter or year. By default, from the span."
     )
-    comparing.add_arguments(parser)
+    tables.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model, corpus, shared = comparing.open_run(arguments)
+    model, corpus, shared = tables.open_run(arguments)
     table = model.topic_shares(corpus, arguments.by, arguments.freq, **shared)
-    comparing.print_table(table, dict.fromkeys(("share", "low", "high"), "{:.1%}") | {"documents": "{:,}"})
+    tables.print_table(table, dict.fromkeys(("share", "low", "high"), "{:.1%}") | {"documents": "{:,}"})
     print(
         f"\n{arguments.weight.capitalize()} weigh equally. Low to high is a {100 * arguments.confidence:g}% interval."
     )
-    comparing.write_outputs(table, arguments, model.plot_topic_shares)
+    tables.write_outputs(table, arguments, model.plot_topic_shares)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from torchtopics.cli import comparing, options, sources
+from torchtopics.cli import options, sources, tables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threshold", type=float, metavar="X", help="The least cosine of two topics that are the same. Default: 0.8."
     )
-    comparing.add_out(parser)
+    tables.add_out(parser)
     model = options.add_model_options(parser)
     model.add_argument("--topics", type=int, default=20, metavar="K", help="The number of topics. Default: 20.")
     options.add_read_options(parser)
@@ -21,15 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from torchtopics.analysis.stability import SAME_TOPIC
 
-    comparing.check_outputs(arguments)
+    tables.check_outputs(arguments)
     model = options.new_estimator(arguments).set_params(n_topics=arguments.topics)
     threshold = SAME_TOPIC if arguments.threshold is None else arguments.threshold
     table = model.stability(options.read_corpus(arguments), arguments.refits, threshold=threshold, progress=True)
-    comparing.print_table(table, {"share": "{:.1%}", "similarity": "{:.2f}", "least_similarity": "{:.2f}"})
+    tables.print_table(table, {"share": "{:.1%}", "similarity": "{:.2f}", "least_similarity": "{:.2f}"})
     always, most = table["recurs"] == arguments.refits, table["recurs"] > arguments.refits / 2
     print(
         f"\nOf the {len(table)} topics of seed {arguments.seed}, {always.sum()} recur in every refit and {most.sum()} "
         f"in most, at a similarity of {threshold:g} or more.\nThose {most.sum()} hold {table['share'][most].sum():.0%} "
         "of the tokens."
     )
-    comparing.write_outputs(table, arguments)
+    tables.write_outputs(table, arguments)

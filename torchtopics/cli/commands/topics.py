@@ -2,11 +2,14 @@
 
 import argparse
 import unicodedata
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torchtopics
 from torchtopics.cli import options
 from torchtopics.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from torchtopics.estimators.estimator import TopicEstimator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +33,12 @@ def run(arguments: argparse.Namespace) -> None:
     print_topics(torchtopics.load(arguments.run, "cpu"), arguments.words, arguments.by, arguments.weight)
 
 
-def print_topics(model: Any, n_words: int = 10, by: str = "probability", weight: float | None = None) -> None:
+def print_topics(
+    model: "TopicEstimator", n_words: int = 10, by: str = "probability", weight: float | None = None
+) -> None:
     """A line a topic. Names have a column if some say more than the number and the top words."""
-    from torchtopics.estimators.base import BaseTopicEstimator
-
     rows = zip(model.token_shares_, model.top_words(n_words, by, weight), strict=True)
-    pairs = zip(model.topic_names, BaseTopicEstimator._default_names(model), strict=True)
+    pairs = zip(model.topic_names, model.record.default_names, strict=True)
     names = ["" if name == default else printable(name) for name, default in pairs]
     width = max(map(_width, ["name", *names])) + 2
     heading, *names = (name + " " * (width - _width(name)) if any(names) else "" for name in ["name", *names])

@@ -8,12 +8,13 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from torchtopics.inference import hyperpriors
-from torchtopics.inference.draws import Draws, reserve
-from torchtopics.inference.elbo import seeded
-from torchtopics.models.admixture import Admixture
+from torchtopics.models.base import TopicModel
+from torchtopics.models.priors import Prior
+from torchtopics.models.randomness import seeded
 from torchtopics.ops import Counts, gibbs, gibbs_cpu
 from torchtopics.ops.cpu import aligned_width
+from torchtopics.posterior import hyperpriors
+from torchtopics.posterior.draws import Draws, reserve
 
 _START_WEIGHT = 0.1  # of the fit's counts, so that the chains start with ten times its variance
 _SWEEPS_PER_PRIOR_STEP = 8
@@ -46,17 +47,21 @@ def plans(counts: Counts, n_topics: int, chains: int, draws: int | None, thin: i
 class Sampler:
     """Several chains on the model's device. Their randomness comes from the seed alone."""
 
-    def __init__(self, module: Admixture, counts: Counts, n_chains: int, seed: int) -> None:
+    def __init__(self, module: TopicModel, prior: Prior, counts: Counts, n_chains: int, seed: int) -> None:
         self.module, self.counts, self.rng = module, counts.to(module.device), np.random.default_rng(seed)
         self.backend = gibbs_cpu if module.device.type == "cpu" else gibbs
         self.lengths = counts.lengths.numpy(force=True).astype(float)
+        self.first = dict(zip(module.priors, vars(prior).values(), strict=False))
         self.priors = {
-            name: np.tile(module.get_buffer(name).numpy(force=True).astype(float), (n_chains, 1))
-            for name in module.per_topic
+            name: np.tile(part.numpy(force=True).astype(float), (n_chains, 1)) for name, part in self.first.items()
+        }
+        # A prior that the model works out from other tensors stays as it was fitted.
+        self.fixed = module.fixed | {
+            name for name, part in self.first.items() if not part.equal(module.get_buffer(name))
         }
         self.words = hyperpriors.WordPrior(np.tile(module.topics.prior.numpy(force=True).astype(float), (n_chains, 1)))
         self.priors["topic_word_prior"] = self.words.eta.mean(1)
-        self.sampled = [name for name in self.priors if name not in module.fixed]
+        self.sampled = [name for name in self.priors if name not in self.fixed]
         self.chains = self._start(n_chains)
         self._swept = False  # until then, the counts are not whole
         self._push_priors()
@@ -115,7 +120,7 @@ class Sampler:
         whole_prior = topics.full_prior()
         chains.seeded[:, :k] = (whole_prior - topics.prior[:, None]).clamp_min(0)
         chains.word_counts[..., :k] = _START_WEIGHT * (topics.pseudo_counts - whole_prior).clamp_min(0)
-        topic_counts = self.module.concentration(self.counts) - self.module.doc_topic_prior
+        topic_counts = next(iter(self.module.doc_posterior(self.counts).values())) - self.first["doc_topic_prior"]
         chains.doc_counts[..., :k] = _START_WEIGHT * topic_counts.clamp_min(0)
         return chains
 
@@ -152,7 +157,7 @@ class Sampler:
 
     def _distinct_labels(self) -> np.ndarray:
         """(K, K) the pairs of topics that a fixed prior or seed words tell apart, and which so may not trade places."""
-        marks = [self.module.get_buffer(name)[None] for name in self.module.per_topic if name in self.module.fixed]
+        marks = [part[None] for name, part in self.first.items() if name in self.fixed]
         seeds = self.chains.seeded[:, : self.chains.n_topics]
         columns = torch.cat([*marks, seeds[:1], seeds[seeds.any(1)]]).numpy(force=True)
         kinds = np.unique(columns, axis=1, return_inverse=True)[1].ravel()

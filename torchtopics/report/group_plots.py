@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
 from torchtopics.errors import InputError
-from torchtopics.report.figures import ACCENT, MUTED, SECOND, new_figure, plain
+from torchtopics.figures import ACCENT, MUTED, SECOND, new_figure, plain
 from torchtopics.report.plots import percent
 
 MAX_GROUPS = 60

@@ -1,15 +1,45 @@
 """Recommending the items that a user has not had, and scoring the lists on items that were held out."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 import scipy.sparse
 import torch
 from torch import Tensor
 
+from torchtopics.analysis.documents import as_batch
+from torchtopics.errors import whole_number
+from torchtopics.fitted import Fitted, warn_of_empty
+from torchtopics.formats.columns import unique_names
 from torchtopics.formats.matrices import take_rows
 from torchtopics.ops import Counts
 
 CUTOFF = 10
 _CELLS = 1 << 22  # of users x items, held at a time
+
+
+def recommend(fitted: Fitted, rows: Any, n: int = 10) -> pd.DataFrame:
+    """For each row of counts, the `n` items of highest predicted rate that are zero in it.
+
+    The columns are `row`, `rank` (from 1), `item` and `rate`, and then the rows' ids if they have any. A rate is
+    an entry of `transform(rows) @ components_`. Items of a matrix with no vocabulary go by their numbers.
+    """
+    n = whole_number("n", n, 1)
+    corpus = fitted.corpus(as_batch(fitted, rows))
+    warn_of_empty(corpus.counts)
+    topics, parts = fitted.module.topics.mean(), []
+    for piece in fitted.pieces(corpus):
+        parts.append(best_items(torch.from_numpy(fitted.embed(piece)), topics, piece.counts, n))
+    rates, items = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
+    row, place = (rates >= 0).nonzero()
+    item = items[row, place]
+    if fitted.lexicon.vocabulary is not None:
+        item = np.array(fitted.vocabulary, object)[item]
+    table = pd.DataFrame({"row": row, "rank": place + 1, "item": item, "rate": rates[row, place]})
+    if corpus.id_column != "id" or not np.array_equal(corpus.ids, np.arange(len(corpus))):
+        table[unique_names([corpus.id_column], list(table))[0]] = corpus.ids.array[row]
+    return table
 
 
 def best_items(embeddings: Tensor, topics: Tensor, had: scipy.sparse.csr_matrix, n: int) -> tuple[Tensor, Tensor]:

@@ -1,25 +1,31 @@
-"""What `sample_posterior` returns."""
+"""`sample_posterior`, and the draws and intervals that it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from torchtopics.errors import InputError
-from torchtopics.estimators import checks
+from torchtopics.errors import InputError, warn, whole_number
+from torchtopics.fitted import Fitted, warn_of_empty
 from torchtopics.formats.columns import unique_names
-from torchtopics.inference.draws import Draws, diagnose
-from torchtopics.inference.sampler import Plan
-from torchtopics.report import intervals
+from torchtopics.models.randomness import seed_of
+from torchtopics.ops import Counts, kernel_threads
+from torchtopics.posterior import plots
+from torchtopics.posterior.draws import Draws, diagnose
+from torchtopics.posterior.sampler import Plan, Sampler, plans
+from torchtopics.posterior.simulation import whole_counts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_R_HAT, MIN_ESS = 1.05, 100
+_HOPELESS_R_HAT = 1.5  # the chains are in different modes, which a few times the sweeps will not mend
+_MAX_TALLY = 2**24  # the last whole number that float32 counts to
 _WATCHED = 1500  # cells of each table that are diagnosed
 _EXPORTED_BYTES = 1 << 30
 _DIMENSIONS = {"doc_topics": ["document", "topic"], "topics": ["topic", "word"], "topic_word_prior": []}
@@ -34,11 +40,9 @@ class Posterior:
         converged: Whether every R-hat is at most 1.05, and every effective sample size at least 100.
     """
 
-    def __init__(self, model: Any, ids: pd.Series, plan: Plan, draws: dict[str, Draws]) -> None:
+    def __init__(self, fitted: Fitted, ids: pd.Series, plan: Plan, draws: dict[str, Draws]) -> None:
         self.plan, self.ids, self._draws = plan, ids, draws
-        self.vocabulary, self._model = model.vocabulary_, model
-        self._module, self._names = model.module_, model.topic_names
-        self._in_tokens = "doc_topic_rate" in model.module_.per_topic
+        self.fitted, self.vocabulary, self._in_tokens = fitted, fitted.vocabulary, fitted.module.has_scores
         self._summaries: dict[tuple[str, float], np.ndarray] = {}
         self.diagnostics = pd.concat(map(self._diagnose, draws), ignore_index=True)
         self._failed = (self.diagnostics["r_hat"] > MAX_R_HAT) | (self.diagnostics["ess"] < MIN_ESS)
@@ -47,7 +51,7 @@ class Posterior:
     @property
     def topic_names(self) -> list[str]:
         """The model's names, as they are now unless it has been fitted again."""
-        return self._model.topic_names if self._model.module_ is self._module else self._names
+        return self.fitted.topic_names
 
     @property
     def verdict(self) -> str:
@@ -81,7 +85,7 @@ class Posterior:
 
     def draw(self, index: int) -> dict[str, np.ndarray]:
         """One joint draw of `doc_topics`, `topics` and the sampled priors, out of chains x draws."""
-        index = checks.whole_number("index", index, 0, self.plan.chains * self.plan.draws - 1)
+        index = whole_number("index", index, 0, self.plan.chains * self.plan.draws - 1)
         return {name: draws.draw(index) for name, draws in self._draws.items()}
 
     def doc_topics_table(self, level: float = 0.8, n_topics: int | None = None, truth: Any = None) -> pd.DataFrame:
@@ -93,7 +97,7 @@ class Posterior:
         if n_topics is None:
             rows, topics = np.indices(summary["median"].shape).reshape(2, -1)
         else:
-            rows, topics = _leading(summary["median"], checks.whole_number("n_topics", n_topics, 1))
+            rows, topics = _leading(summary["median"], whole_number("n_topics", n_topics, 1))
         return self._doc_lines(summary, rows, topics)
 
     def topic_words_table(self, level: float = 0.8, n_words: int | None = None, truth: Any = None) -> pd.DataFrame:
@@ -102,7 +106,7 @@ class Posterior:
         `truth` (true topics, V) adds the column `true`. Its topics are matched to the model's.
         """
         summary = self._summary("topics", level, truth)
-        n_words = len(self.vocabulary) if n_words is None else checks.whole_number("n_words", n_words, 1)
+        n_words = len(self.vocabulary) if n_words is None else whole_number("n_words", n_words, 1)
         topics, columns = _leading(summary["median"], n_words)
         labels = self._topic_labels(topics) | {"word": np.array(self.vocabulary, object)[columns]}
         return pd.DataFrame(labels | {name: values[topics, columns] for name, values in summary.items()})
@@ -114,14 +118,14 @@ class Posterior:
         cells = np.meshgrid(self._rows(rows), self._plotted(topics))
         table = self._doc_lines(self._summary("doc_topics", level, truth), *map(np.ravel, cells))
         unit = "score, in tokens" if self._in_tokens else "proportion of the document"
-        return intervals.plot_doc_topics(table, level, self.converged, unit)
+        return plots.plot_doc_topics(table, level, self.converged, unit)
 
     def plot_topic_words(
         self, truth: Any = None, *, level: float = 0.8, topics: Any = None, n_words: int = 12
     ) -> "Figure":
         """The top words' medians and intervals in a panel for each of `topics` (the first 60)."""
         table = self.topic_words_table(level, n_words, truth)
-        return intervals.plot_topic_words(table[table["topic"].isin(self._plotted(topics))], level, self.converged)
+        return plots.plot_topic_words(table[table["topic"].isin(self._plotted(topics))], level, self.converged)
 
     def to_arviz(self, rows: Any = None, words: Sequence[str] | None = None) -> Any:
         """The draws as ArviZ's data, for all documents and words or for some: those at `rows`, and `words`."""
@@ -133,7 +137,7 @@ class Posterior:
         if words is not None and (isinstance(words, str) or not len(words) or set(words) - known.keys()):
             raise InputError(f"words must be a list of words from the model's vocabulary, not {words!r}.")
         columns = np.arange(len(self.vocabulary)) if words is None else np.array([known[word] for word in words])
-        topics = np.arange(len(self._names))
+        topics = np.arange(self.fitted.n_topics)
         if 4 * self.plan.chains * self.plan.draws * len(topics) * (len(rows) + len(columns)) > _EXPORTED_BYTES:
             raise InputError("These draws would take over 1 GiB. Export fewer of them, with rows= and words=.")
         chosen = {
@@ -190,11 +194,10 @@ class Posterior:
         return chosen
 
     def _plotted(self, topics: Any) -> list[int]:
-        names = self.topic_names
-        return sorted(checks.topic_numbers(topics, names, range(len(names))[: intervals.PLOTTED_TOPICS]))
+        return sorted(self.fitted.topic_numbers(topics, range(self.fitted.n_topics)[: plots.PLOTTED_TOPICS]))
 
     def _diagnose(self, name: str) -> pd.DataFrame:
-        draws, n_topics = self._draws[name], len(self._names)
+        draws, n_topics = self._draws[name], self.fitted.n_topics
         each, places = max(1, _WATCHED // n_topics), np.arange(draws.size if len(draws.shape) < 2 else 0)
         labels: dict[str, Any] = self._topic_labels(places) if draws.shape else {}
         if name == "doc_topics":
@@ -202,13 +205,75 @@ class Posterior:
             rows, topics = map(np.ravel, np.meshgrid(spaced, np.arange(n_topics), indexing="ij"))
             places, labels = rows * n_topics + topics, self._topic_labels(topics) | {"row": rows}
         elif name == "topics":
-            topics, columns = _leading(self._model.components_, each)
+            topics, columns = _leading(self.fitted.components, each)
             places = topics * len(self.vocabulary) + columns
             labels = self._topic_labels(topics) | {"word": [self.vocabulary[column] for column in columns]}
         r_hat, ess = diagnose(draws.cells(places))
         kinds = {"quantity": "string", "topic": "Int64", "name": "string", "row": "Int64", "word": "string"}
         table = pd.DataFrame(dict.fromkeys(kinds) | labels | {"quantity": name, "r_hat": r_hat, "ess": ess})
         return table.astype(kinds)
+
+
+@torch.no_grad()
+def sample_posterior(
+    fitted: Fitted,
+    data: Any,
+    *,
+    chains: int = 4,
+    draws: int | None = None,
+    thin: int | None = None,
+    random_state: Any = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Posterior:
+    """Sample the topics, the documents and the priors that are not fixed, given `data`, on the model's device.
+
+    The fit is only where the chains start, so pass the documents that it was fitted on. The model is unchanged.
+
+    Args:
+        chains: How many.
+        draws: How many each chain keeps, after a warm-up. By default 250, and fewer on a large corpus.
+        thin: The sweeps from one draw to the next. By default it follows from the size of the corpus, and on a
+            small one the chains go on with a larger `thin` if they have nearly converged.
+        random_state: A seed. By default, the model's.
+        progress: Called after each draw with the number done and the number in this round, warm-up included.
+    """
+    chains = whole_number("chains", chains, 1, 1000)
+    draws = draws if draws is None else whole_number("draws", draws, 8)
+    thin = thin if thin is None else whole_number("thin", thin, 1)
+    seed = seed_of(fitted.arguments.get("random_state") if random_state is None else random_state)
+    corpus, module = fitted.corpus(data), fitted.module
+    if (prior := module.shared_prior()) is None or not module.is_plain:
+        raise InputError(
+            f"The sampler cannot follow {type(module).__name__}. It takes one Dirichlet or Gamma prior for all "
+            "documents, and no other site. Run Pyro's NUTS on pyro_model instead."
+        )
+    counts = _sampled_counts(fitted, corpus.counts)
+    with kernel_threads():
+        sampler = Sampler(module, prior, counts, chains, seed)
+        for plan in plans(counts, module.topics.n_topics, chains, draws, thin):
+            posterior = Posterior(fitted, corpus.ids, plan, sampler.run(plan, progress or (lambda *_: None)))
+            if posterior.converged or posterior.diagnostics["r_hat"].max() > _HOPELESS_R_HAT:
+                break
+    if not posterior.converged:
+        warn(posterior.verdict)
+    return posterior
+
+
+def _sampled_counts(fitted: Fitted, matrix: Any) -> Counts:
+    matrix = whole_counts(matrix, fitted.weighting)
+    tokens, topics = matrix.data.sum(dtype=float), fitted.module.topics
+    if not tokens:
+        raise InputError("These documents have none of the model's words. Pass those that it was fitted on.")
+    if tokens > _MAX_TALLY and max(matrix.sum(0, float).max(), matrix.sum(1, float).max()) > _MAX_TALLY:
+        raise InputError(f"A word or a document has over {_MAX_TALLY:,} tokens, which is the sampler's limit.")
+    if 2 * tokens < (trained := float(topics.totals.sum() - topics.full_prior().sum())):
+        message = (
+            f"The topics are sampled afresh from these {tokens:,.0f} tokens, not from the {trained:,.0f} that the "
+            "model was fitted on. For intervals on new documents, pass them together with the training documents."
+        )
+        warn(message)
+    warn_of_empty(matrix)
+    return Counts.of(matrix)
 
 
 def true_values(truth: Any, name: str, size: int, proportions: bool) -> np.ndarray:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from torchtopics.data import Corpus
+    from torchtopics.estimators.estimator import TopicEstimator
 
 _SUFFIXES = {"out": (".csv", ".parquet"), "plot": (".png", ".svg", ".pdf")}
 _PRINTED_ROWS = 200
@@ -63,7 +64,7 @@ def check_outputs(arguments: argparse.Namespace) -> None:
             raise InputError(f"Cannot tell how to write {path}. End its name in {' or '.join(suffixes)}.")
 
 
-def open_run(arguments: argparse.Namespace) -> tuple[Any, "Corpus", dict[str, Any]]:
+def open_run(arguments: argparse.Namespace) -> tuple["TopicEstimator", "Corpus", dict[str, Any]]:
     """The model, its documents, and the arguments that `topic_shares` and `topic_effects` have in common."""
     check_outputs(arguments)
     model = torchtopics.load(arguments.run, arguments.device)

@@ -1,0 +1,103 @@
+"""Columns as the numbers that a model takes: a number stays as it is, and a column of groups has one for each."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from torchtopics.analysis.effects import typed
+from torchtopics.analysis.variables import variables
+from torchtopics.data.corpus import Corpus
+from torchtopics.errors import InputError, warn
+from torchtopics.formats.columns import find_column, require_column
+
+MAX_COVARIATES = 4096
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """Maps each column's name to its groups, or to its mean in training if it holds numbers or dates."""
+
+    columns: dict[str, list[str] | float]
+
+    @classmethod
+    def learn(cls, corpus: Corpus, names: str | Sequence[str]) -> "Covariates":
+        columns: dict[str, list[str] | float] = {}
+        for name in [names] if isinstance(names, str) else names:
+            name = require_column(list(corpus.columns), name, "covariates")
+            values = _typed(corpus, name)
+            if isinstance(values.dtype, pd.CategoricalDtype):
+                columns[name] = list(dict.fromkeys(map(str, values.cat.categories)))
+            elif values.hasnans:
+                raise InputError(
+                    f"The covariate {name!r} has no number in {values.isna().sum():,} rows. Fill them in, drop those "
+                    "rows, or name other columns as covariates."
+                )
+            else:
+                columns[name] = float(values.mean())
+        if (size := len(cls(columns).names)) > MAX_COVARIATES:
+            raise InputError(
+                f"The columns {', '.join(columns)} make {size:,} covariates, over the limit of {MAX_COVARIATES:,}. "
+                "Name fewer as covariates, or number the groups, and index by that number in the model."
+            )
+        return cls(columns)
+
+    @property
+    def names(self) -> list[str]:
+        """The P names, such as "year" and "party=Labour"."""
+        parts = (
+            [f"{name}={group}" for group in of] if isinstance(of, list) else [name] for name, of in self.columns.items()
+        )
+        return [name for part in parts for name in part]
+
+    @property
+    def unknown(self) -> np.ndarray:
+        """(P,) those of a document with no columns: in no group, and with each number at its mean."""
+        return self._spread(np.full((1, len(self.columns)), np.nan))[0]
+
+    def fingerprint(self, corpus: Corpus) -> str:
+        return hashlib.sha256(repr(self).encode() + self._codes(corpus).tobytes()).hexdigest()[:32]
+
+    def reader(self, corpus: Corpus, quiet: bool = False) -> Callable[[Any], np.ndarray]:
+        """Gives the covariates of some rows, (rows, P). Only one number for each row and column is held."""
+        codes = self._codes(corpus)
+        for place, (name, of) in enumerate(self.columns.items()):
+            if not quiet and (lost := int(np.isnan(codes[:, place]).sum())):
+                result = "are in none of its groups" if isinstance(of, list) else "get its mean"
+                warn(f"{lost:,} of {len(corpus):,} documents have no {name!r} that the model knows, and {result}.")
+        return lambda rows: self._spread(codes[rows])
+
+    def _codes(self, corpus: Corpus) -> np.ndarray:
+        codes = np.full((len(corpus), len(self.columns)), np.nan, np.float32)
+        for place, (name, of) in enumerate(self.columns.items()):
+            if (found := find_column(list(corpus.columns), name)) is not None:
+                codes[:, place] = _column_codes(corpus, found, of)
+        return codes
+
+    def _spread(self, codes: np.ndarray) -> np.ndarray:
+        parts = [
+            column[:, None] == np.arange(len(of)) if isinstance(of, list) else np.nan_to_num(column, nan=of)[:, None]
+            for column, of in zip(codes.T, self.columns.values(), strict=True)
+        ]
+        return np.hstack(parts, dtype=np.float32)
+
+
+def _typed(corpus: Corpus, name: str) -> pd.Series:
+    return typed(variables(corpus, corpus.columns[[name]], "covariates"), {}, None).iloc[:, 0]
+
+
+def _column_codes(corpus: Corpus, name: str, of: list[str] | float) -> Any:
+    """(documents,) the numbers, or the places among the groups. Any other value is NaN."""
+    if isinstance(of, list):
+        values = variables(corpus, corpus.columns[[name]], "covariates").iloc[:, 0]
+        places = pd.Index(of).get_indexer(values.astype(object).map(str))
+        return np.where((places < 0) | values.isna(), np.nan, places)
+    values = _typed(corpus, name)
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.notna().any():
+        raise InputError(
+            f"The covariate {name!r} held numbers in training, but here it has {values.dropna().iloc[0]!r}."
+        )
+    return values.astype(float)

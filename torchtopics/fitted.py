@@ -1,0 +1,184 @@
+"""The record of a fit. Scores, analyses, intervals and the report are functions of it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import torch
+
+from torchtopics.data import Corpus, Lexicon
+from torchtopics.data.covariates import Covariates
+from torchtopics.errors import InputError, warn, whole_number
+from torchtopics.formats.columns import list_names
+from torchtopics.inference.documents import Documents, count_empty, row_blocks, weighted_blocks
+from torchtopics.inference.trainer import Figures
+from torchtopics.models.base import TopicModel
+from torchtopics.ops import Counts, kernel_threads
+
+_BLOCK_FLOATS = 1 << 22  # of embeddings and covariates computed at a time
+
+
+@dataclass(eq=False, repr=False)
+class Fitted:
+    """A trained model, with the way from data to its columns and the facts of its training.
+
+    Attributes:
+        kind: The name of the estimator's class.
+        arguments: The estimator's, as JSON values, when it was first fitted.
+        fingerprint: Of the corpus that it was last trained on, whose `validation_rows` were held out.
+        names: Those of the first topics. The others go by their `default_names`.
+        classes: The labels that the topics stand for, if they do.
+        unknown_tokens: Those outside the vocabulary, in the last documents that were added.
+    """
+
+    kind: str
+    arguments: dict[str, Any]
+    module: TopicModel
+    lexicon: Lexicon
+    weighting: str
+    covariates: Covariates | None
+    history: list[Figures]
+    fingerprint: str
+    validation_rows: np.ndarray
+    names: list[str] = field(default_factory=list)
+    classes: np.ndarray | None = None
+    unknown_tokens: int = 0
+
+    @property
+    def n_topics(self) -> int:
+        return self.module.topics.n_topics
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        """(K, V) phi."""
+        with kernel_threads():
+            return self.module.topics.mean().numpy(force=True)
+
+    @cached_property
+    def token_shares(self) -> np.ndarray:
+        return self.module.topics.shares().numpy(force=True)
+
+    @cached_property
+    def vocabulary(self) -> list[str]:
+        """Columns of a matrix with no words go by their numbers."""
+        return self.lexicon.vocabulary or list(map(str, range(self.lexicon.n_words)))
+
+    @property
+    def unit(self) -> str:
+        """What the topics' shares are shares of."""
+        return {"counts": "tokens", "binary": "non-zeros"}.get(self.weighting, "weighted counts")
+
+    def prior(self, name: str) -> np.ndarray:
+        return self.module.get_buffer(name).numpy(force=True).copy()
+
+    def top_columns(self, n: int) -> np.ndarray:
+        """(K, n) those of each topic's most probable words."""
+        with kernel_threads():
+            return self.module.topics.top_words(n).numpy(force=True)
+
+    @cached_property
+    def default_names(self) -> list[str]:
+        return ["_".join([str(k), *(self.vocabulary[v] for v in row)]) for k, row in enumerate(self.top_columns(3))]
+
+    @property
+    def topic_names(self) -> list[str]:
+        return [*self.names, *self.default_names[len(self.names) :]]
+
+    def rename(self, names: Sequence[str] | Mapping[int, str]) -> None:
+        """Given all K names, or a mapping from some topics' numbers."""
+        if isinstance(names, Mapping):
+            changed = {whole_number("A topic's number", k, 0, self.n_topics - 1): name for k, name in names.items()}
+            names = [changed.get(k, name) for k, name in enumerate(self.topic_names)]
+        given = list(names) if pd.api.types.is_list_like(names) else []
+        named = [str(name) for name in given if isinstance(name, str) and name.strip()]
+        if not len(given) == len(set(named)) == self.n_topics:
+            raise InputError(f"topic_names must be {self.n_topics} different strings, none of them blank.")
+        self.names = named
+
+    def topic_number(self, topic: int | str) -> int:
+        """From a topic's number or its name."""
+        if not isinstance(topic, str):
+            return whole_number("A topic's number", topic, 0, self.n_topics - 1)
+        if topic not in (names := self.topic_names):
+            raise InputError(f"No topic is named {topic!r}. Give its number, or one of {list_names(names)}.")
+        return names.index(topic)
+
+    def topic_numbers(self, topics: Any, default: Iterable[int]) -> list[int]:
+        """From one topic or several, or from None for the `default`. Each comes once, in the given order."""
+        topics = default if topics is None else topics if pd.api.types.is_list_like(topics) else [topics]
+        numbers = list(dict.fromkeys(map(self.topic_number, topics)))
+        if not numbers:
+            raise InputError("topics must hold at least one topic's number or name.")
+        return numbers
+
+    def corpus(self, data: Any) -> Corpus:
+        """Any data, counted in the model's columns."""
+        return self.lexicon.corpus(data)
+
+    def pieces(self, data: Any) -> Iterator[Corpus]:
+        """`corpus` in consecutive pieces. A `Corpus` is counted a piece at a time, since it may not fit in memory."""
+        if isinstance(data, Corpus) and len(data):
+            for rows in row_blocks(data.counts, self._block_rows):
+                yield self.corpus(data if len(rows) == len(data) else data[rows.start : rows.stop])
+        else:
+            yield self.corpus(data)
+
+    def documents(self, corpus: Corpus) -> Documents:
+        """A counted corpus as the model sees it. Columns that an embedding does not need may be missing in silence."""
+        reader = self.covariates.reader(corpus, self.module.shared_prior() is not None) if self.covariates else None
+        return Documents(corpus.counts, self.weighting, np.zeros(0, np.int64), covariates=reader)
+
+    def batches(self, corpus: Corpus) -> Iterator[Counts]:
+        """`documents` in consecutive blocks, on the host."""
+        return map(self.documents(corpus).batch, row_blocks(corpus.counts, self._block_rows))
+
+    def lengths(self, corpus: Corpus) -> np.ndarray:
+        """(documents,) their tokens, under the model's weighting."""
+        sums = (
+            block @ np.ones(block.shape[1]) for block in weighted_blocks(corpus.counts, self.weighting, len(corpus))
+        )
+        return np.concatenate([np.zeros(0), *sums])
+
+    def embed(self, corpus: Corpus, refine: bool = False) -> np.ndarray:
+        return self.by_batch(corpus, lambda batch: self.module(batch, refine))
+
+    def embedded(self, data: Any, refine: bool = False) -> Iterator[tuple[Corpus, np.ndarray]]:
+        """Each of `pieces` with its embeddings."""
+        empty = total = 0
+        for piece in self.pieces(data):
+            empty, total = empty + count_empty(piece.counts), total + len(piece)
+            yield piece, self.embed(piece, refine)
+        _warn_of_empty(empty, total)
+
+    def transform(self, data: Any, refine: bool = False) -> np.ndarray:
+        parts = [embeddings for _, embeddings in self.embedded(data, refine)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def by_batch(self, corpus: Corpus, compute: Callable[[Counts], torch.Tensor]) -> np.ndarray:
+        """The rows that `compute` gives for each of `batches` on the model's device. No documents give (0, K)."""
+        rows, done = np.empty((0, self.n_topics), np.float32), 0
+        with torch.inference_mode(False), torch.no_grad(), kernel_threads():
+            for batch in self.batches(corpus):
+                part = compute(batch.to(self.module.device)).numpy(force=True)
+                if not done:
+                    rows = np.empty((len(corpus), *part.shape[1:]), part.dtype)
+                rows[done : done + len(batch)] = part
+                done += len(batch)
+        return rows
+
+    @property
+    def _block_rows(self) -> int:
+        return _BLOCK_FLOATS // (self.n_topics + (len(self.covariates.names) if self.covariates else 0))
+
+
+def warn_of_empty(counts: scipy.sparse.csr_matrix) -> None:
+    _warn_of_empty(count_empty(counts), counts.shape[0])
+
+
+def _warn_of_empty(empty: int, total: int) -> None:
+    if empty:
+        warn(f"{empty:,} of {total:,} documents have none of the model's words, and get its prior.")

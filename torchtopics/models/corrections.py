@@ -1,0 +1,72 @@
+"""The inherited guide where theta cannot be summed out: under a prior of another family, or with sites below it.
+
+Both take Newton steps in log theta. The program's gradient there is in tokens, and adds to the words' counts.
+"""
+
+from collections.abc import Callable
+
+import torch
+from pyro import poutine
+from torch import Tensor
+
+from torchtopics.models.base import gradients
+from torchtopics.models.program import Program
+from torchtopics.ops import sweep
+from torchtopics.ops.reference import TINY, shrunk
+
+
+def tilt(program: Program, shape: Tensor, gain: Tensor | float) -> Tensor:
+    """(documents, K) the gain that takes in the sites below `doc_topics`, for a posterior of some `shape`."""
+    scores, _ = _ascend(program, shape, gain, lambda scores: shape, 1)
+    return gain * scores / shape
+
+
+def laplace(program: Program, start: Tensor, shrink: Tensor | float, n_steps: int) -> tuple[Tensor, Tensor]:
+    """The mode and the deviation of log theta, each (documents, K), from the scores at `start` (Wang and Blei 2013)."""
+    topics = program.module.topics
+
+    def topic_counts(scores: Tensor) -> Tensor:
+        theta = scores / topics.totals
+        return shrunk(theta * sweep(program.batch, theta, topics.table), shrink)
+
+    scores, curvature = _ascend(program, start, 1.0, topic_counts, n_steps)
+    return scores.log(), curvature.rsqrt()
+
+
+def _ascend(
+    program: Program, scores: Tensor, gain: Tensor | float, counts_at: Callable[[Tensor], Tensor], n_steps: int
+) -> tuple[Tensor, Tensor]:
+    """Raise sum_k n_k log theta_k plus the program's log density, where theta follows from `scores` x `gain`.
+
+    Returns the scores, and the curvature in their logs. The program's own is one number for each document, which the
+    steps measure. A step that overshoots is cut back.
+    """
+    pull = _pull(program, scores * gain)
+    bent = travelled = scores.new_full((len(scores), 1), 1e-3)
+    for _ in range(n_steps):
+        counts = counts_at(scores)
+        expected = program.conjugate.theta(scores) * (1 if program.module.has_scores else counts.sum(1, keepdim=True))
+        stiffness = bent / travelled if program.prior is None else TINY
+        step = ((counts + pull.clamp_min(0) + stiffness) / (expected - pull.clamp_max(0) + stiffness)).log()
+        if program.prior is not None:  # far out theta saturates, where a secant sees no overshoot
+            step /= (step.amax(1, keepdim=True) - step.amin(1, keepdim=True)).clamp_min(1)
+        later = _pull(program, scores * step.exp() * gain)
+        slope, bend, own, length = (
+            (term * step).sum(1, keepdim=True).clamp_min(0)
+            for term in (counts - expected + pull, pull - later, torch.minimum(counts, expected) * step, step)
+        )
+        part = (slope / (bend + own + TINY)).clamp_max(1)
+        scores, pull = scores * (part * step).exp(), pull.lerp(later, part)
+        bent, travelled = bent + bend, travelled + length
+    return scores, torch.maximum(counts, expected) + (bent / travelled).clamp_min(0.01)
+
+
+@torch.enable_grad()
+def _pull(program: Program, scores: Tensor) -> Tensor:
+    """(documents, K) the gradient for log `scores` of all in the model that is not summed out."""
+    scores = scores.detach().requires_grad_()
+    theta = program.conjugate.theta(scores)
+    density = poutine.trace(program.model).get_trace(theta).log_prob_sum()
+    if program.prior is None:
+        density = density + theta.log().sum()  # the Jacobian
+    return scores.detach() * gradients(density, [scores])[0].nan_to_num(0, 0, 0)

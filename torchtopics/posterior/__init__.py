@@ -1,0 +1,1 @@
+"""The Gibbs sampler, its intervals, and corpora drawn from a model."""
