@@ -38,13 +38,14 @@ def test_round_trip(tmp_path_factory, name, counts, line_end):
     folder, words = tmp_path_factory.mktemp("counts"), [f"w{-n}" for n in range(counts.shape[1])]
     (folder / f"{name}.gz").write_bytes(gzip.compress(WRITERS[name](counts).replace("\n", line_end).encode()))
     (folder / f"{name}.vocab").write_bytes(line_end.join(words).encode())
-    corpus = Corpus.read(folder / f"{name}.gz")
+    options = {"first_index": 1} if name == "a.svmlight" else {}
+    corpus = Corpus.read(folder / f"{name}.gz", **options)
     np.testing.assert_array_equal(corpus.counts.toarray(), counts)
     assert corpus.vocabulary == words
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(countfiles, "_BLOCK_CHARACTERS", 10)
         patch.setattr(entries, "_BAND_ROWS", 2)
-        assert prepare(folder / f"{name}.gz", folder / "store").fingerprint() == corpus.fingerprint()
+        assert prepare(folder / f"{name}.gz", folder / "store", **options).fingerprint() == corpus.fingerprint()
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
-from torchtopics.data import Corpus, Lexicon, as_corpus, prepare, store
+from torchtopics.data import Corpus, Lexicon, as_corpus, integrity, prepare, store
 from torchtopics.errors import InputError
-from torchtopics.formats import records
+from torchtopics.formats import found
 from torchtopics.formats.writing import write_embeddings, write_table
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "store-v1"
@@ -19,7 +20,7 @@ FIXTURE = Path(__file__).parents[1] / "fixtures" / "store-v1"
 @pytest.fixture
 def source(tmp_path, monkeypatch):
     """Records that are read three at a time, and whose columns change between batches."""
-    monkeypatch.setattr(records, "BATCH_DOCUMENTS", 3)
+    monkeypatch.setattr(found, "BATCH_DOCUMENTS", 3)
     rows = [{"id": f"{n:03}", "text": f"The word{n % 7}x and word{n // 2}x", "year": n or None} for n in range(10)]
     rows[4] |= {"text": None, "tags": ["late"]}
     rows[9] |= {"year": "unknown"}
@@ -86,6 +87,41 @@ def test_a_truncated_store_is_refused(tmp_path, name):
     path.write_bytes(path.read_bytes()[:-4])
     with pytest.raises(InputError, match="damaged"):
         Corpus.read(tmp_path / "s")
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("name", ["data.bin", "indices.bin", "indptr.bin", "hashes.bin"])
+def test_every_flipped_bit_in_the_counts_is_caught(tmp_path, monkeypatch, name, is_large):
+    monkeypatch.setattr(integrity, "_ENTRIES", 2)
+    monkeypatch.setattr(integrity, "_ROWS", 2)
+    monkeypatch.setattr(store, "_CHECKED_ON_OPENING", 0 if is_large else 1000)
+    path = shutil.copytree(FIXTURE, tmp_path / "s") / name
+    content = np.fromfile(path, np.uint8)
+    for place in range(len(content)):
+        flipped = content.copy()
+        flipped[place] ^= 1 << (place * 3 % 8)
+        flipped.tofile(path)
+        with pytest.raises(InputError, match="damaged"):
+            Corpus.read(tmp_path / "s").counts.indices.max()
+
+
+@pytest.mark.parametrize("name", ["texts.arrow", "vocabulary.json"])
+def test_a_changed_letter_in_a_store_is_caught(tmp_path, name):
+    as_corpus(["apple pear", "plum"]).save(tmp_path / "s")
+    (tmp_path / "s" / name).write_bytes((tmp_path / "s" / name).read_bytes().replace(b"plum", b"slum"))
+    with pytest.raises(InputError, match="damaged"):
+        Corpus.read(tmp_path / "s")
+
+
+def test_a_large_store_is_scanned_once_and_only_when_its_counts_are_used(monkeypatch):
+    scans = []
+    monkeypatch.setattr(store, "_CHECKED_ON_OPENING", 0)
+    monkeypatch.setattr(store, "check_counts", lambda *arguments: scans.append(arguments))
+    corpus = Corpus.read(FIXTURE)
+    assert (len(corpus), corpus.summary().tokens, corpus.ids[0], len(scans)) == (3, 5, "007", 0)
+    assert (corpus.counts[[2]].sum(), corpus[:2].counts.sum(), len(scans)) == (2, 3, 1)
+    assert type(corpus.counts) is sparse.csr_matrix
+    assert pickle.loads(pickle.dumps(Corpus.read(FIXTURE).counts)).sum() == 5
 
 
 def test_a_newer_store_is_refused(tmp_path):

@@ -55,8 +55,9 @@ def test_separators_titles_and_blank_rows(tmp_path, separator, above):
     rows = [*above, [name.upper() for name in HEADER], ROWS[0], [], ROWS[1], ["", "", ""], ROWS[2], []]
     corpus = read(tmp_path, "a.csv", "\ufeff" + as_csv(rows, delimiter=separator))
     assert_is_the_sample(corpus)
-    assert "Skipped 3 blank rows." in corpus.notes
-    assert any("Survey" in note for note in corpus.notes) == any(above)
+    assert sum(skipped.number for skipped in corpus.summary().skipped) == len(above) + 3
+    assert ("Survey" in str(corpus.summary())) == any(above)
+    assert (corpus.layout.separator, corpus.layout.first_line) == (separator, len(above) + 1)
 
 
 @pytest.mark.parametrize("title", ["Survey, spring wave\n", "Survey,2024\n\n", "Survey,\n", "Survey, 2024\n"])
@@ -117,7 +118,7 @@ def test_a_spreadsheet_keeps_types_and_names_its_sheet(tmp_path):
         FRAME.to_excel(book, sheet_name="two", index=False)
     corpus = Corpus.read(tmp_path / "a.xlsx")
     assert_is_the_sample(corpus)
-    assert "--sheet" in corpus.notes[0]
+    assert "Skipped (another sheet; --sheet chooses one): sheet 'one'" in str(corpus.summary())
     assert Corpus.read(tmp_path / "a.xlsx", sheet="one").ids.astype(str).tolist()[0] == "7"
 
 
@@ -129,7 +130,7 @@ def test_lines_and_folders(tmp_path):
     corpus = Corpus.read(tmp_path / "docs")
     assert corpus.columns.to_dict("list") == {"id": ["fruit/1.txt", "pets/2.txt"], "folder": ["fruit", "pets"]}
     assert corpus.vocabulary == ["apple", "cat"]
-    assert "x.png" in corpus.notes[0]
+    assert "Skipped (not a document): x.png" in str(corpus.summary())
 
 
 @pytest.mark.parametrize(
@@ -146,7 +147,7 @@ def test_a_data_sets_folder_is_read_as_its_data_file(tmp_path, name, content):
     corpus = Corpus.read(tmp_path)
     assert corpus.vocabulary == ["apple", "pear"]
     assert corpus.counts.toarray().tolist() == [[1, 0], [0, 2]]
-    assert name in corpus.notes[0]
+    assert name in corpus.notes[1]
     (tmp_path / "more.csv").write_text("text\nplum\n")
     with pytest.raises(InputError, match=r"more\.csv.*Pass the path of one"):
         Corpus.read(tmp_path)
@@ -195,7 +196,7 @@ def test_a_legacy_encoding_needs_its_flag(tmp_path, encoding, word):
         ("a.txt.gz", gzip.compress(b"apple\n" * 9)[:-8], r"a.txt.gz, line \d+: the archive is truncated"),
         ("a.xlsx", b"PK\x03\x04", "a.xlsx is truncated"),
         ("a.parquet", b"PAR1", "a.parquet is truncated"),
-        ("a.pdf", b"%PDF", "are not read"),
+        ("a.doc", b"", "are not read"),
     ],
 )
 def test_faults_name_their_file_and_line(tmp_path, name, content, message):
@@ -241,12 +242,8 @@ def test_lines_with_commas_stay_lines(tmp_path, content):
     assert "Each line is a document" in corpus.notes[0]
 
 
-def test_a_narrow_table_of_numbers_points_to_the_long_form(tmp_path):
-    assert "--user-column" in " ".join(read(tmp_path, "a.csv", "person,film,stars\n1,2,3\n1,4,5\n").notes)
-
-
 def test_a_vocabulary_for_texts_is_not_ignored_in_silence(tmp_path):
-    assert "--vocabulary was not used" in read(tmp_path, "a.csv", "text\napple\n", vocabulary="words.txt").notes[0]
+    assert "--vocabulary was not used" in read(tmp_path, "a.csv", "text\napple\n", vocabulary="words.txt").notes[1]
 
 
 @pytest.mark.parametrize("options", [{}, {"text_column": "post.body"}])

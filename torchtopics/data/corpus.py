@@ -1,9 +1,7 @@
 """A collection of documents as counts, with all that travels beside them."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,20 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
 
-from torchtopics.data.summary import Summary
+from torchtopics.data import store
+from torchtopics.data.record import BLOCK, Record
 from torchtopics.errors import InputError
-from torchtopics.formats.columns import StoredTexts, require_column, take, to_frame
-from torchtopics.formats.matrices import row_hashes, scramble, take_rows
-from torchtopics.text.words import Pipeline
+from torchtopics.formats.columns import StoredTexts, require_column, take, to_frame, to_table
+from torchtopics.formats.found import Counts
+from torchtopics.formats.frames import from_parts
+from torchtopics.formats.layout import Account
+from torchtopics.formats.matrices import scramble, take_rows
 
-_BLOCK = 1 << 20
 
-
-@dataclass(eq=False, repr=False)
-class Corpus:
-    """Get one from `Corpus.read(path)`.
+class Corpus(Record):
+    """Get one from `Corpus.read(path)` or `Corpus.from_counts(counts)`.
 
     Attributes:
         counts: CSR matrix of documents x V, float32. It is read-only when mapped from a store.
@@ -37,34 +34,49 @@ class Corpus:
         unknown_tokens: The tokens dropped as outside a model's vocabulary.
         item_kind: What the columns are: "words", "genes", or "integers" for a long table's numeric item ids.
         deduplicate: Whether a fit leaves out the rows in `copies()`.
+        layout: How the data was read, or None if it came as a list or a matrix.
+        skipped: The rows and files that are not documents, by reason.
     """
 
-    counts: sparse.csr_matrix
-    vocabulary: list[str] | None = None
-    texts: Sequence[str] | None = None
-    pipeline: Pipeline | None = None
-    default_weighting: str = "counts"
-    notes: list[str] = field(default_factory=list)
-    unknown_tokens: int = 0
-    id_column: str = "id"
-    text_column: str | None = None
-    _table: pa.Table | pd.DataFrame | range | None = None  # a range, or None for all rows, stands for row numbers
-    _removed: pa.Table | pd.DataFrame | None = None
-    item_kind: str = "words"
-    deduplicate: bool = False
-
     @classmethod
-    def read(cls, path: str | PathLike[str], **options: Any) -> "Corpus":
-        """Read a file, a folder or a store. The options are the fields of `ReadOptions` and `TextOptions`."""
+    def read(cls, path: Any, **options: Any) -> "Corpus":
+        """Read a file, a folder, a store, a pattern, a list of those, or "-" for standard input.
+
+        The options are the fields of `ReadOptions` and `TextOptions`. A frame or an AnnData object takes them too.
+        """
         from torchtopics.data.reading import read
 
-        return read(Path(path), options)
+        return read(path, options)
+
+    @classmethod
+    def from_counts(cls, counts: Any, vocabulary: Any = None, columns: Any = None) -> "Corpus":
+        """A corpus of a matrix of documents x words.
+
+        Args:
+            counts: A SciPy, NumPy or torch matrix, or a frame whose column names are the words.
+            vocabulary: The words in order, or a mapping between words and their columns.
+            columns: A frame, or a mapping from names to lists, with a row a document. The ids are its column `id`,
+                or else its index.
+        """
+        return cls.of(from_parts(counts, vocabulary, columns), Account())
+
+    @classmethod
+    def of(cls, found: Counts, account: Account) -> "Corpus":
+        """The counts that a reader found, with its account of how it read them."""
+        return cls(
+            found.matrix,
+            found.vocabulary,
+            default_weighting=found.weighting,
+            id_column=found.id_column,
+            item_kind=found.item_kind,
+            _table=found.table,
+            **account.for_corpus(),
+        )
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a store, which `Corpus.read` opens at once. The folder must not hold anything yet."""
-        from torchtopics.data.store import save
-
-        save(self, Path(folder))
+        table = self._table if isinstance(self._table, pa.Table) else to_table(self.columns)
+        store.save(self, table, Path(folder))
 
     @cached_property
     def columns(self) -> pd.DataFrame:
@@ -84,16 +96,6 @@ class Corpus:
     @property
     def ids(self) -> pd.Series:
         return self.column(self.id_column)
-
-    @cached_property
-    def removed_words(self) -> pd.DataFrame:
-        """The word, count, documents and reason of each word that was removed, commonest first."""
-        if self._removed is None:
-            return pd.DataFrame(columns=["word", "count", "documents", "reason"])
-        return self._removed if isinstance(self._removed, pd.DataFrame) else self._removed.to_pandas()
-
-    def __len__(self) -> int:
-        return self.counts.shape[0]
 
     def __repr__(self) -> str:
         return f"Corpus({len(self):,} documents x {self.counts.shape[1]:,} words)"
@@ -122,13 +124,6 @@ class Corpus:
         for start in range(0, len(self), n_docs):
             yield self[start : start + n_docs]
 
-    def summary(self) -> Summary:
-        return self._summary
-
-    def fingerprint(self) -> str:
-        """A hash of the counts, their order and the vocabulary."""
-        return self._fingerprint
-
     def copies(self) -> np.ndarray:
         """The sorted rows that repeat the counts of an earlier row that is not empty."""
         is_copy = self._hashes != 0
@@ -156,37 +151,9 @@ class Corpus:
         rows = [start + np.flatnonzero(np.isin(scramble(block ^ salt), keys)) for start, block in self._hash_blocks()]
         return np.concatenate([np.zeros(0, np.int64), *rows])
 
-    # A store holds these three, and sets them when it is opened.
-
-    @cached_property
-    def _hashes(self) -> np.ndarray:
-        edges = np.searchsorted(self.counts.indptr, np.arange(_BLOCK, self.counts.nnz, _BLOCK)).tolist()
-        blocks = map(range, [0, *edges], [*edges, len(self)])
-        return np.concatenate([row_hashes(take_rows(self.counts, rows)) for rows in blocks])
-
-    @cached_property
-    def _summary(self) -> Summary:
-        hashes = np.sort(self._hashes)
-        filled = hashes[np.searchsorted(hashes, np.uint64(1)) :]
-        commonest = self.removed_words.groupby("reason", sort=False).head(8)
-        return Summary(
-            documents=len(self),
-            tokens=round(self.counts.data.sum(dtype=np.float64)),
-            vocabulary=self.counts.shape[1],
-            empty=len(self) - len(filled),
-            duplicates=int(np.count_nonzero(filled[1:] == filled[:-1])),
-            removed=[(word, int(count), reason) for word, count, _, reason in commonest.itertuples(index=False)],
-        )
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps([[int(size) for size in self.counts.shape], self.vocabulary]).encode())
-        digest.update(self._hashes.data)
-        return digest.hexdigest()[:32]
-
     def _hash_blocks(self) -> Iterator[tuple[int, np.ndarray]]:
-        for start in range(0, len(self), _BLOCK):
-            yield start, self._hashes[start : start + _BLOCK]
+        for start in range(0, len(self), BLOCK):
+            yield start, self._hashes[start : start + BLOCK]
 
     def _positions(self, rows: Any) -> range | np.ndarray:
         if isinstance(rows, slice):

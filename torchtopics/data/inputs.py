@@ -1,7 +1,7 @@
 """Whatever a user passes as data, recognised and made into a corpus."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Number
 from os import PathLike
@@ -14,15 +14,11 @@ from scipy import sparse
 
 from torchtopics.data.corpus import Corpus
 from torchtopics.errors import InputError
-from torchtopics.formats.columns import (
-    as_documents,
-    choose_text_column,
-    find_column,
-    is_missing,
-    to_frame,
-    unique_names,
-)
-from torchtopics.formats.counttables import find_long_columns, read_long
+from torchtopics.formats.cells import from_anndata, is_anndata
+from torchtopics.formats.columns import as_documents, is_missing, with_ids
+from torchtopics.formats.found import Counts, Known
+from torchtopics.formats.frames import as_frame, read_frame
+from torchtopics.formats.layout import Account
 from torchtopics.formats.matrices import as_counts
 from torchtopics.formats.options import ReadOptions
 from torchtopics.text.counting import Document
@@ -39,25 +35,30 @@ class Documents:
     id_column: str = "id"
     text_column: str | None = None
     notes: list[str] = field(default_factory=list)
+    account: Account = field(default_factory=Account)  # the batches of one source share theirs
 
     @property
     def texts(self) -> list[str] | None:
         return self.items if all(isinstance(item, str) for item in self.items) else None  # type: ignore[return-value]
 
     def counted(self, counts: sparse.csr_matrix, **more: Any) -> Corpus:
-        return Corpus(
-            counts,
-            texts=self.texts,
-            notes=list(self.notes),
-            id_column=self.id_column,
-            text_column=self.text_column,
-            _table=self.table,
-            **more,
-        )
+        about = self.account.for_corpus()
+        about["notes"] += self.notes
+        about |= {"id_column": self.id_column, "text_column": self.text_column, "_table": self.table}
+        return Corpus(counts, texts=self.texts, **about | more)
 
 
-def recognize(data: Any, text_column: str | None = None, n_words: int | None = None) -> Corpus | Documents:
-    """Tell counts from documents. `text_column` and `n_words` are a fitted model's, for data that leaves them open."""
+def recognize(
+    data: Any,
+    text_column: str | None = None,
+    n_words: int | None = None,
+    vocabulary: Sequence[str] | None = None,
+    numbers_its_words: bool = False,
+) -> Corpus | Documents:
+    """Tell counts from documents. The other arguments are a fitted model's, for data that leaves them open.
+
+    A model that `numbers_its_words` chose its own vocabulary, so no dictionary of the user's has the same numbers.
+    """
     if isinstance(data, Corpus | Documents):
         return data
     if isinstance(data, str | bytes | PathLike):
@@ -65,30 +66,50 @@ def recognize(data: Any, text_column: str | None = None, n_words: int | None = N
             "Expected a list of documents, but got a single string or path. "
             "For one text pass [text]; for a file pass Corpus.read(path)."
         )
-    if _is_instance(data, "polars", "DataFrame") or isinstance(data, pa.Table):
-        data = to_frame(pa.table(data))
-    if isinstance(data, pd.DataFrame):
-        return _from_frame(data, text_column)
+    if (found := from_table(data, ReadOptions(), Known(text_column, n_words, vocabulary))) is not None:
+        return found
     if sparse.issparse(data) or _is_instance(data, "torch", "Tensor"):
         return Corpus(as_counts(data))
     if isinstance(data, pd.Series):
-        found = recognize(data.tolist(), n_words=n_words)
+        found = recognize(data.tolist(), None, n_words, vocabulary, numbers_its_words)
         if isinstance(found, Documents):
-            found.table, found.id_column = _with_ids(pd.DataFrame(index=data.index))
+            found.table, found.id_column = with_ids(pd.DataFrame(index=data.index))
         return found
     if _is_instance(data, "polars", "Series"):
         data = data.to_list()
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        data = data.to_pylist()
     if hasattr(data, "__array__"):
         data = np.asarray(data)
         if data.dtype.kind not in "OUT" or data.ndim == 0 or (data.ndim > 1 and not _holds_text(data)):
             return Corpus(as_counts(data))
         data = (data[:, 0] if data.shape[1:] == (1,) else data).tolist()
+    if isinstance(data, Mapping) and hasattr(data, "column_names"):
+        raise InputError(f"This data set has the splits {', '.join(map(str, data))}. Pass one of them.")
     if isinstance(data, Mapping | set) or not isinstance(data, Iterable):
         raise InputError(f"Expected a list of texts or a matrix of counts, got {type(data).__name__} instead.")
-    return _from_items(data, n_words)
+    return _from_items(data, n_words, numbers_its_words)
 
 
-def _from_items(data: Iterable[Any], n_words: int | None) -> Corpus | Documents:
+def from_table(data: Any, options: ReadOptions, known: Known) -> Corpus | Documents | None:
+    """A frame or an AnnData object, read as a file would be. None for anything else."""
+    account = Account()
+    if is_anndata(data):
+        found: Any = from_anndata(data, options, known, account)
+    elif (frame := as_frame(data)) is None:
+        return None
+    elif len(frame) == 0:
+        raise InputError(NO_DOCUMENTS)
+    else:
+        found = read_frame(frame, options, known, account)
+    account.settle(passage_words=options.passage_words)
+    account.note_unused(options)
+    if isinstance(found, Counts):
+        return Corpus.of(found, account)
+    return Documents(as_documents(found.values), found.table, found.id_column, found.text_column, account=account)
+
+
+def _from_items(data: Iterable[Any], n_words: int | None, numbers_its_words: bool) -> Corpus | Documents:
     items = list(data)
     if not items:
         raise InputError(NO_DOCUMENTS)
@@ -101,7 +122,13 @@ def _from_items(data: Iterable[Any], n_words: int | None) -> Corpus | Documents:
     items = [list(item) if isinstance(item, Iterable) else item for item in items]
     first = next((item[0] if isinstance(item, list) else item for item in items if _has_content(item)), None)
     if isinstance(first, tuple | list):
-        return _from_pairs(items, getattr(data, "id2word", None) or getattr(data, "dictionary", None), n_words)
+        names = getattr(data, "id2word", None) or getattr(data, "dictionary", None)
+        if numbers_its_words and not names:
+            raise InputError(
+                "These bags of words are numbered by another dictionary than the model's vocabulary. Pass the lists "
+                "of tokens, or a matrix with its words as Corpus.from_counts(counts, vocabulary)."
+            )
+        return _from_pairs(items, names, n_words)
     if isinstance(first, Number | np.bool_):
         return Corpus(as_counts(items))
     if first is not None and not isinstance(first, str):
@@ -123,37 +150,6 @@ def _from_pairs(items: list[Any], names: Any, n_words: int | None) -> Corpus:
     indptr = np.cumsum([0, *map(len, items)])
     matrix = sparse.csr_matrix((values, columns.astype(np.int64), indptr), shape=(len(items), width))
     return Corpus(as_counts(matrix), vocabulary)
-
-
-def _from_frame(frame: pd.DataFrame, text_column: str | None) -> Corpus | Documents:
-    if len(frame) == 0:
-        raise InputError(NO_DOCUMENTS)
-    if frame.shape[1] < 10 and (long_columns := find_long_columns(_sample(frame), ReadOptions())):
-        return read_long("The frame", [dict(frame.items())], long_columns, [])
-    if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)) and list(frame.columns) != [text_column]:
-        is_sparse = frame.shape[1] and all(isinstance(kind, pd.SparseDtype) for kind in frame.dtypes)
-        counts = as_counts(frame.sparse.to_coo() if is_sparse else frame)
-        # pandas numbers the columns of a bare matrix, and those numbers are not words.
-        words = None if isinstance(frame.columns, pd.RangeIndex) else unique_names(list(frame.columns))
-        table, id_column = _with_ids(pd.DataFrame(index=frame.index))
-        return Corpus(counts, words, id_column=id_column, _table=table)
-    frame = frame.set_axis(unique_names(list(frame.columns)), axis=1)
-    name = choose_text_column(_sample(frame), text_column)
-    table, id_column = _with_ids(frame.drop(columns=name))
-    return Documents(as_documents(frame[name].tolist()), table, id_column, name, [f"The text is column {name!r}."])
-
-
-def _sample(frame: pd.DataFrame) -> dict[Any, list[Any]]:
-    return {name: values.tolist() for name, values in frame.iloc[:: len(frame) // 200 + 1].items()}
-
-
-def _with_ids(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The frame with an id column, which is its own or else its index."""
-    id_column = find_column(list(frame.columns), "id")
-    if id_column is not None and frame.index.names == [None]:
-        return frame.reset_index(drop=True), id_column
-    names = unique_names([name or "id" for name in frame.index.names], list(frame.columns))
-    return frame.rename_axis(names).reset_index(), id_column or names[0]
 
 
 def _has_content(item: Any) -> bool:

@@ -1,29 +1,36 @@
 """The corpus store: a folder of flat arrays and Arrow files, which opens by mapping them. See docs/data.md."""
 
 import json
+import zlib
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from torchtopics.data.corpus import Corpus
+from torchtopics.data.integrity import CheckedOnUse, check_counts, damage_reported
+from torchtopics.data.record import Record
 from torchtopics.data.summary import Summary
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import StoredTexts, to_array, to_table
 from torchtopics.formats.files import staged
-from torchtopics.formats.matrices import INT32_MAX, row_hashes, wrap
+from torchtopics.formats.layout import Layout, Skipped, printable
+from torchtopics.formats.matrices import INT32_MAX, row_hashes, take_rows, wrap
 from torchtopics.text.passages import length_notes
 from torchtopics.text.words import Pipeline
 
 MANIFEST = "store.json"
 VERSION = 1
-_PIECE_DOCUMENTS = 20_000
 TEXTS = pa.schema([("text", pa.large_string())])
+_PIECE_DOCUMENTS = 20_000
+_CHECKED_ON_OPENING = 32 << 20  # bytes; reading more than this would make opening slow
+
+R = TypeVar("R", bound=Record)
 
 
 def check_free(folder: Path) -> None:
@@ -31,52 +38,57 @@ def check_free(folder: Path) -> None:
         raise InputError(f"{folder} exists already, and a store never overwrites. Remove it, or choose another folder.")
 
 
-def save(corpus: Corpus, folder: Path) -> None:
+def save(corpus: Record, columns: pa.Table, folder: Path) -> None:
     check_free(folder)
+    starts = range(0, len(corpus), _PIECE_DOCUMENTS)
+    pieces = [range(start, min(start + _PIECE_DOCUMENTS, len(corpus))) for start in starts]
     with staged(folder.resolve()) as stage:
         stage.mkdir()
-        table = corpus._table if isinstance(corpus._table, pa.Table) else to_table(corpus.columns)
-        write_arrow(stage / "columns.arrow", table.schema, [table])
-        if corpus.texts is not None:
-            texts = (text_table(piece.texts or []) for piece in corpus.chunks(_PIECE_DOCUMENTS))
-            write_arrow(stage / "texts.arrow", TEXTS, texts)
-        finish(stage, corpus, (piece.counts for piece in corpus.chunks(_PIECE_DOCUMENTS)))
+        write_arrow(stage / "columns.arrow", columns.schema, [columns])
+        if (texts := corpus.texts) is not None:
+            write_arrow(stage / "texts.arrow", TEXTS, (text_table(texts[rows.start : rows.stop]) for rows in pieces))
+        finish(stage, corpus, (take_rows(corpus.counts, rows) for rows in pieces))
 
 
-def load(folder: Path) -> Corpus:
-    """Map a store. File sizes are checked, but no array is read."""
-    try:
+def load(folder: Path, kind: type[R]) -> R:
+    """Map a store. A small one is checked now, and a large one's counts when they are first used."""
+    with damage_reported(folder):
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["version"] > VERSION:
             raise InputError(f"{folder} is a store of version {manifest['version']}. Upgrade torchtopics to read it.")
-        summary = manifest["summary"]
+        summary, vocabulary = manifest["summary"], json.loads((folder / "vocabulary.json").read_bytes())
         counts, hashes = _map_counts(folder, summary["documents"], summary["vocabulary"], manifest["entries"])
-        corpus = Corpus(
+        if vocabulary is not None and len(vocabulary) != counts.shape[1]:
+            raise ValueError("vocabulary.json has the wrong length")
+        check = partial(check_counts, folder, counts, vocabulary, manifest["fingerprint"])
+        if 8 * (counts.nnz + len(hashes)) <= _CHECKED_ON_OPENING:
+            check()
+        else:
+            counts = CheckedOnUse.of(counts, check)
+        table = partial(_checked_table, folder, manifest.get("checksums", {}))
+        layout = manifest.get("layout")
+        corpus = kind(
             counts,
-            json.loads((folder / "vocabulary.json").read_bytes()),
-            StoredTexts(map_arrow(folder / "texts.arrow")) if manifest["has_texts"] else None,
+            vocabulary,
+            StoredTexts(table("texts.arrow", len(hashes))) if manifest["has_texts"] else None,
             manifest["pipeline"] and Pipeline.from_json(manifest["pipeline"]),
             manifest["default_weighting"],
-            manifest["notes"],
+            list(map(printable, manifest["notes"])),
             id_column=manifest["id_column"],
             text_column=manifest["text_column"],
-            _table=map_arrow(folder / "columns.arrow"),
-            _removed=map_arrow(folder / "removed.arrow"),
+            _table=table("columns.arrow", len(hashes)),
+            _removed=table("removed.arrow", None),
             item_kind=manifest.get("item_kind", "words"),
             deduplicate=manifest.get("deduplicate", False),
+            layout=layout and Layout(**{f.name: layout[f.name] for f in fields(Layout) if f.name in layout}),
+            skipped=[Skipped(*entry) for entry in manifest.get("skipped", [])],
         )
-        if corpus.vocabulary is not None and len(corpus.vocabulary) != counts.shape[1]:
-            raise ValueError("vocabulary.json has the wrong length")
         corpus._hashes, corpus._fingerprint = hashes, manifest["fingerprint"]
-        corpus._summary = Summary(**summary | {"removed": list(map(tuple, summary["removed"]))})
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"The store {folder} is damaged ({error}). Run `torchtopics prepare` again.") from error
+        corpus._summary = Summary(**summary | {"removed": list(map(tuple, summary["removed"]))}, skipped=corpus.skipped)
     return corpus
 
 
-def finish(stage: Path, about: Corpus, pieces: Iterable[sparse.csr_matrix]) -> None:
+def finish(stage: Path, about: Record, pieces: Iterable[sparse.csr_matrix]) -> None:
     """Write the counts, and then all that describes them. `about` gives everything but the counts."""
     n_docs = n_entries = 0
     longest = 0.0
@@ -86,7 +98,8 @@ def finish(stage: Path, about: Corpus, pieces: Iterable[sparse.csr_matrix]) -> N
         )
         indptr.write(bytes(8))
         for piece in pieces:
-            data.write(piece.data.astype("<f4", copy=False))
+            piece.data = piece.data.astype("<f4", copy=False)
+            data.write(piece.data)
             indices.write(piece.indices.astype("<i4", copy=False))
             indptr.write(piece.indptr[1:].astype("<i8") + n_entries)
             hashes.write(row_hashes(piece).astype("<u8", copy=False).data)
@@ -99,11 +112,14 @@ def finish(stage: Path, about: Corpus, pieces: Iterable[sparse.csr_matrix]) -> N
     corpus._hashes = row_keys
     summary = corpus.summary()
     more_notes = length_notes(n_docs, summary.tokens, longest) if corpus.pipeline and n_docs else []
+    removed = to_table(corpus.removed_words)
+    write_arrow(stage / "removed.arrow", removed.schema, [removed])
+    tables = [path for path in sorted(stage.glob("*.arrow")) if path.stat().st_size <= _CHECKED_ON_OPENING]
     manifest = {
         "version": VERSION,
         "entries": n_entries,
         "fingerprint": corpus.fingerprint(),
-        "summary": asdict(summary),
+        "summary": {name: value for name, value in asdict(summary).items() if name != "skipped"},
         "has_texts": (stage / "texts.arrow").exists(),
         "id_column": str(corpus.id_column),
         "text_column": corpus.text_column,
@@ -112,11 +128,12 @@ def finish(stage: Path, about: Corpus, pieces: Iterable[sparse.csr_matrix]) -> N
         "deduplicate": corpus.deduplicate,
         "notes": list(dict.fromkeys(corpus.notes + more_notes)),
         "pipeline": corpus.pipeline and corpus.pipeline.to_json(),
+        "layout": corpus.layout and corpus.layout.options(),
+        "skipped": corpus.skipped,
+        "checksums": {path.name: zlib.crc32(path.read_bytes()) for path in tables},
     }
-    removed = to_table(corpus.removed_words)
-    write_arrow(stage / "removed.arrow", removed.schema, [removed])
     (stage / "vocabulary.json").write_text(json.dumps(corpus.vocabulary), encoding="ascii")
-    (stage / MANIFEST).write_text(json.dumps(manifest), encoding="ascii")
+    (stage / MANIFEST).write_text(json.dumps(manifest, default=int), encoding="ascii")
 
 
 def _map_counts(folder: Path, n_docs: int, n_words: int, n_entries: int) -> tuple[sparse.csr_matrix, np.ndarray]:
@@ -132,6 +149,16 @@ def _map_array(path: Path, dtype: str, length: int) -> np.ndarray:
     if path.stat().st_size != length * np.dtype(dtype).itemsize:
         raise ValueError(f"{path.name} has the wrong size")
     return np.asarray(np.memmap(path, dtype, "r")) if length else np.zeros(0, dtype)
+
+
+def _checked_table(folder: Path, checksums: dict[str, int], name: str, n_rows: int | None) -> pa.Table:
+    if name in checksums and zlib.crc32((folder / name).read_bytes()) != checksums[name]:
+        raise ValueError(f"{name} does not match its checksum")
+    table = map_arrow(folder / name)
+    table.validate(full=(folder / name).stat().st_size <= _CHECKED_ON_OPENING)
+    if n_rows not in (None, len(table)):
+        raise ValueError(f"{name} has the wrong number of rows")
+    return table
 
 
 def map_arrow(path: Path) -> pa.Table:

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,28 @@ import pyarrow as pa
 from torchtopics.errors import InputError
 from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS
 
+TEXT_NAMES = {"text", "answer", "comment", "comments", "response", "review", "body", "content", "message", "abstract"}
+_NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*")
+_MAX_NESTING = 20  # Arrow's files hold up to 64 levels
 _CJK = re.compile("[\u0e00-\u0eff\u3040-\u9fff\uff66-\uff9f]")
 # Without these, one missing value would turn whole numbers into floats.
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.int32(): pd.Int32Dtype()}
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
-    return table.to_pandas(types_mapper=_NULLABLE.get, ignore_metadata=True, use_threads=False)
+    def pandas_type(kind: pa.DataType) -> Any:
+        return pd.ArrowDtype(kind) if _holds_records(kind) else _NULLABLE.get(kind)
+
+    return table.to_pandas(types_mapper=pandas_type, ignore_metadata=True, use_threads=False)
+
+
+def with_ids(frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The frame with an id column, which is its own or else its index."""
+    id_column = find_column(list(frame.columns), "id")
+    if id_column is not None and frame.index.names == [None]:
+        return frame.reset_index(drop=True), id_column
+    names = unique_names([name or "id" for name in frame.index.names], list(frame.columns))
+    return frame.rename_axis(names).reset_index(), id_column or names[0]
 
 
 def to_table(frame: pd.DataFrame) -> pa.Table:
@@ -28,12 +45,15 @@ def to_table(frame: pd.DataFrame) -> pa.Table:
 def to_array(values: Any) -> pa.Array:
     """Values with their own type where they share one, or else as text."""
     try:
-        array = pa.array(values, from_pandas=True)
-        if not pa.types.is_struct(array.type):  # a struct would give each record the keys of all the others
+        array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        if array is values or isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
+            return array.cast(_without_views(array.type))
+        # A struct would give each record the keys of all the others.
+        if not pa.types.is_struct(array.type) and str(array.type).count("<") <= _MAX_NESTING:
             return array
     except (pa.ArrowException, OverflowError, UnicodeEncodeError):
         pass
-    return pa.array([None if is_missing(value) else _as_text(value) for value in values], pa.string())
+    return pa.array([None if is_missing(value) else as_text(value) for value in values], pa.string())
 
 
 def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
@@ -54,7 +74,7 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     for name, kind in zip(schema.names, schema.types, strict=True):
         values = table[name] if name in table.schema.names else pa.nulls(len(table))
         if pa.types.is_nested(values.type) and pa.types.is_string(kind):
-            values = pa.array([None if value is None else _as_text(value) for value in values.to_pylist()])
+            values = pa.array([None if value is None else as_text(value) for value in values.to_pylist()])
         arrays.append(values.cast(kind))
     return pa.table(arrays, schema=schema)
 
@@ -111,7 +131,8 @@ def find_column(names: Sequence[Any], wanted: Any) -> Any:
 
 
 def require_column(names: Sequence[Any], wanted: str, flag: str) -> Any:
-    if (name := find_column(names, wanted)) is None:
+    """A column that has no name of its own also goes by its number."""
+    if (name := find_column(names, wanted)) is None and (name := find_column(names, f"column {wanted}")) is None:
         raise InputError(f"There is no column {wanted!r} for {flag}. The columns are {list_names(names)}.")
     return name
 
@@ -126,15 +147,17 @@ def choose_text_column(sample: dict[Any, list[Any]], usual: str | None = None) -
     for wanted in filter(None, (usual, "text")):
         if (name := find_column(names, wanted)) is not None:
             return name
-    lengths = {name: list(filter(None, map(_n_words, values))) for name, values in sample.items()}
+    # A question or a title that is repeated on every row counts once.
+    lengths = {name: list(filter(None, map(n_words, _distinct(values)))) for name, values in sample.items()}
     lengths.pop(find_column(names, "id"), None)
     ranked = sorted(filter(lengths.get, lengths), key=lambda name: -sum(lengths[name]))
     prose = [name for name in ranked if np.mean(lengths[name]) > 2.5]
     if len(ranked) == 1 or len(names) == 1:
         return (ranked or names)[0]
-    if ranked and (prose == ranked[:1] or sum(lengths[ranked[0]]) >= 4 * sum(lengths[ranked[1]])):
+    varied = [n for n in ranked if len(lengths[n]) >= 5 * len(lengths[ranked[0]]) and np.mean(lengths[n]) > 1.2]
+    if ranked and not varied and (prose == ranked[:1] or sum(lengths[ranked[0]]) >= 4 * sum(lengths[ranked[1]])):
         return ranked[0]
-    candidates = prose if len(prose) > 1 else ranked or names
+    candidates = ranked[:1] + varied if varied else prose if len(prose) > 1 else ranked or names
     raise InputError(
         f"No one column is plainly the text. Choose among {list_names(candidates)} with --text-column "
         "(in Python, text_column= in Corpus.read, or pass that column alone)."
@@ -162,7 +185,16 @@ def is_missing(value: Any) -> bool:
     return pd.isna(value) is True
 
 
-def _n_words(value: Any) -> float:
+def is_number(value: Any) -> bool:
+    return bool(_NUMBER.fullmatch(value)) if isinstance(value, str) else isinstance(value, Real | Decimal | np.bool_)
+
+
+def is_prose(values: list[Any]) -> bool:
+    texts = [value[:5000] for value in values if isinstance(value, str)]
+    return sum(len(text.split()) + len(text.encode(errors="replace")) / 10 for text in texts) > 6 * len(values)
+
+
+def n_words(value: Any) -> float:
     if isinstance(value, list | np.ndarray):
         return sum(isinstance(token, str) for token in value)
     if not isinstance(value, str):
@@ -171,6 +203,24 @@ def _n_words(value: Any) -> float:
     return sum(any(map(str.isalpha, chunk)) for chunk in start.split()) + max(0, len(_CJK.findall(start)) - 4) / 2
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list) else str(value)
     return text.encode(errors="backslashreplace").decode()  # JSON can hold half a surrogate pair, and Arrow cannot
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    return list({value if isinstance(value, str) else row: value for row, value in enumerate(values)}.values())
+
+
+def _holds_records(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) or any(_holds_records(kind.field(n).type) for n in range(kind.num_fields))
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow cannot take rows from views of strings, so they become plain strings."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        inner = kind.value_field.with_type(_without_views(kind.value_type))
+        return pa.list_(inner) if pa.types.is_list(kind) else pa.large_list(inner)
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)

@@ -1,6 +1,7 @@
 """Parsers for count matrices, in formats where every fault has a line number."""
 
 import io
+import re
 import sys
 import zipfile
 import zlib
@@ -15,40 +16,55 @@ from scipy import sparse
 
 from torchtopics.errors import InputError
 from torchtopics.formats.entries import Entries
-from torchtopics.formats.files import opened, read_lines
-from torchtopics.formats.options import MAX_FILE_ROWS, MAX_WORDS
+from torchtopics.formats.files import first_lines, opened, read_lines
+from torchtopics.formats.options import MAX_FILE_ROWS, MAX_UNPACKED_BYTES, MAX_WORDS, ReadOptions
 
 Line = tuple[int, str]  # its number and its text
 
 _BLOCK_CHARACTERS = 2_000_000
-_MAX_NPZ_BYTES = 64 << 30
 
 
 def read_pairs(
-    path: Path, kind: str, encoding: str, n_words: int | None, entries: Entries
-) -> tuple[sparse.csr_matrix, list[str]]:
-    """LDA-C or SVMlight: a line a document, of `word:count` pairs after a first field. Returns those fields too.
+    path: Path, kind: str, options: ReadOptions, n_words: int | None, entries: Entries
+) -> tuple[sparse.csr_matrix, list[str], int]:
+    """LDA-C or SVMlight: a line a document, of `word:count` pairs after a first field.
 
-    `n_words` is the size of the vocabulary, if known. SVMlight numbers words from 1, unless a word 0 occurs.
+    Returns those fields too, and the number of the first word. `n_words` is the size of the vocabulary, if known.
     """
     firsts: list[str] = []
-    base, highest, highest_line = int(kind == "svmlight"), 0, 0
-    for block in _blocks(enumerate(read_lines(path, encoding), 1), "#"):
+    base = 0 if options.first_index is None and kind == "ldac" else options.first_index
+    if base is None:  # scikit-learn may say it in a comment
+        said = re.search(r"^# Column indices are (zero|one)", "".join(first_lines(path, options.encoding, 5)), re.M)
+        base = None if said is None else int(said[1] == "one")
+    highest, highest_line = 0, 0
+    for block in _blocks(enumerate(read_lines(path, options.encoding), 1), "#"):
         fields, lengths, columns, values = _parse_pairs(path, kind, block)
         rows = np.repeat(np.arange(len(block)), lengths)
-        base = min(base, int(columns.min(initial=1) > 0))
-        if fault := _first_fault(columns, values, base, n_words or MAX_WORDS):
+        base = 0 if base is None and columns.min(initial=1) == 0 else base
+        if fault := _first_fault(columns, values, 1 if base is None else base, n_words or MAX_WORDS):
             raise InputError(f"{path}, line {block[rows[fault[0]]][0]}: {fault[1]}")
         if columns.max(initial=0) > highest:
             highest, highest_line = int(columns.max()), block[rows[columns.argmax()]][0]
         entries.add(rows + len(firsts), columns, values)
         firsts += fields
+    if base is None and 0 < highest < (n_words or 0):
+        raise InputError(
+            f"{path} uses neither word 0 nor word {n_words}, so its words may be numbered from zero or from one. "
+            "Pass --first-index 0 if scikit-learn wrote it, or --first-index 1 for SVMlight, LIBSVM and gensim."
+        )
+    base = 1 if base is None else base
     width = n_words or max(1, highest + 1 - base)
     if fault := _first_fault(np.array([highest or base]), np.ones(1), base, width):  # a word 0 may have come late
         raise InputError(f"{path}, line {highest_line}: {fault[1]}")
     if not firsts:
         raise InputError(f"{path} has no documents.")
-    return entries.matrix(len(firsts), width, base), firsts
+    return entries.matrix(len(firsts), width, base), firsts, base
+
+
+def declared_shape(path: Path, encoding: str) -> list[int]:
+    """The rows and columns that a UCI or Matrix Market file declares."""
+    lines = first_lines(path, encoding)
+    return _read_shape(path, enumerate(lines, 1), 2 if lines and " array " in lines[0].lower() else 3)[0][:2]
 
 
 def read_triples(path: Path, kind: str, encoding: str, entries: Entries) -> sparse.csr_matrix:
@@ -87,8 +103,8 @@ def read_npz(path: Path) -> tuple[Any, list[str] | None]:
         content = io.BytesIO(file.read())
     try:
         with zipfile.ZipFile(content) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MAX_NPZ_BYTES:
-                raise InputError(f"{path} unpacks to over the limit of {_MAX_NPZ_BYTES >> 30} GB. Split it.")
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(f"{path} unpacks to over the limit of {MAX_UNPACKED_BYTES >> 30} GB. Split it.")
         content.seek(0)
         with np.load(content, allow_pickle=False) as arrays:
             words = next((arrays[name] for name in ("vocabulary", "vocab") if name in arrays), None)

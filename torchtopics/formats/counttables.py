@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,18 +10,32 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from torchtopics.data.corpus import Corpus
 from torchtopics.errors import InputError
-from torchtopics.formats.columns import find_column, list_names, require_column, to_array, to_frame
+from torchtopics.formats.columns import (
+    TEXT_NAMES,
+    find_column,
+    is_missing,
+    is_number,
+    is_prose,
+    list_names,
+    n_words,
+    require_column,
+    to_array,
+    to_frame,
+)
+from torchtopics.formats.found import Batch, Counts, Known, Sample
+from torchtopics.formats.layout import Account
 from torchtopics.formats.matrices import as_counts
 from torchtopics.formats.options import ReadOptions
-from torchtopics.formats.records import Batch
+from torchtopics.formats.wide import UNNAMED, are_barcodes, arrange, word_columns
 
 _ID = r"(?:[ _.-]?(?:id|name|no))?"
 _USER = re.compile(rf"(?:user|customer|member|visitor|session|basket|order){_ID}|uid", re.IGNORECASE)
-_DOCUMENT = re.compile(rf"(?:doc|document|cell|sample){_ID}", re.IGNORECASE)
+_DOCUMENT = re.compile(rf"(?:doc|document|cell|sample|barcode){_ID}", re.IGNORECASE)
+_WORD = re.compile(rf"(?:word|term|token|gene|feature|lemma|stem|bigram|ngram){_ID}", re.IGNORECASE)
 _ITEM = re.compile(rf"(?:item|product|artist|movie|song|track|book|game|sku|word|term|token|gene){_ID}|iid", re.I)
 _COUNT = re.compile(r"(?:play|listen)?[ _]?counts?|n|plays|weight|rating|quantity|freq|frequency|value|clicks", re.I)
+_DERIVED = re.compile(r"tf|idf|tf[_-]?idf|total|rank|proportion", re.IGNORECASE)
 
 
 class LongColumns(NamedTuple):
@@ -30,75 +44,124 @@ class LongColumns(NamedTuple):
     count_column: str | None
 
 
-def find_long_columns(sample: dict[str, list[Any]], options: ReadOptions) -> LongColumns | None:
-    """The columns of a long table, if the options or the names say that this is one."""
+def find_long_columns(
+    source: Any, sample: Sample, options: ReadOptions, known: Known, by_names: bool = False
+) -> LongColumns | None:
+    """The columns of a long table, if the options or the names say that it is one, or else the pairs in it do."""
     names = list(sample)
 
-    def pick(given: str | None, flag: str, *patterns: re.Pattern[str]) -> Any:
+    def pick(given: str | None, flag: str, *patterns: re.Pattern[str], besides: Any = None) -> Any:
         if given:
             return require_column(names, given, flag)
-        return next((name for pattern in patterns for name in names if pattern.fullmatch(str(name))), None)
+        return next((n for pattern in patterns for n in names if n != besides and pattern.fullmatch(str(n))), None)
 
+    is_asked = options.user_column or options.item_column or options.count_column or options.table == "long"
+    if not is_asked and (options.table or options.text_column or options.transpose or len(names) > 20):
+        return None
     user = pick(options.user_column, "--user-column", _USER, _DOCUMENT)
-    item = pick(options.item_column, "--item-column", _ITEM)
+    item = pick(options.item_column, "--item-column", _ITEM, _WORD, besides=user)
+    word = pick(options.item_column, "--item-column", _WORD, besides=user)
+    holds_words = word is not None and not _is_numeric(sample[word]) and _are_labels(sample[word])
+    item = word if holds_words and user is None else item
     count = pick(options.count_column, "--count-column", _COUNT)
     others = [name for name in names if name not in (user, item, count)]
-    if options.user_column or options.item_column or options.count_column:
-        if user is None or item is None:
-            raise InputError(f"A long table needs --user-column and --item-column, from {list_names(names)}.")
-        return LongColumns(user, item, count)
-    if user is None or item is None or len(others) > 6:  # a wide table may count the words "user" and "item"
+    # Reviews also name a user and an item, and a wide table may count those two words.
+    has_text = find_column(names, "text") or known.text_column in names or any(is_prose(sample[n]) for n in others)
+    if not is_asked and (has_text or (len(others) > 6 and not holds_words)):
         return None
-    # Reviews also name a user and an item.
-    has_text = options.text_column or find_column(names, "text") or any(is_prose(sample[name]) for name in others)
-    return None if has_text else LongColumns(user, item, count)
+    if user is None and holds_words and (count is not None or len(others) == 1):
+        rows = [name for name in others if not _DERIVED.fullmatch(str(name))]
+        rows = [name for name in rows if not UNNAMED.fullmatch(str(name))] or rows
+        if len(rows) > 1 and _repeats(sample[item]):
+            raise InputError(f"{source} counts words by {list_names(rows)}. Name the documents with --user-column.")
+        user = rows[0] if len(rows) == 1 else None
+    if user is not None and item is not None:
+        is_wide = len(others) > 1 and all(_is_small(sample[name]) for name in (user, item, *others))
+        return None if is_wide and not is_asked else LongColumns(user, item, count)
+    is_unnamed = all(UNNAMED.fullmatch(str(name)) for name in names)
+    are_pairs = not is_asked and not by_names and _are_pairs(sample)
+    if len(names) > 1 and (options.table == "long" or (is_unnamed and are_pairs)):
+        return LongColumns(names[0], names[1], count or (names[2] if len(names) > 2 else None))
+    if is_asked:
+        raise InputError(f"A long table needs --user-column and --item-column, from {list_names(names)}.")
+    if are_pairs and len(names) > 2 and known.n_words != len(names):
+        raise InputError(
+            f"{source} may have a line for each pair of {names[0]!r} and {names[1]!r}. If so, pass --table long, "
+            "or --user-column, --item-column and --count-column. Otherwise pass --table wide or --text-column."
+        )
+    return None
 
 
-def is_wide(sample: dict[str, list[Any]]) -> bool:
-    """Whether every column after the first holds numbers, and so does the first unless it names the rows."""
-    first, *others = sample
-    if len(others) < 2 or first.casefold() == "text" or is_prose(sample[first]):
-        return False
-    return not any(np.isnan(_numbers(sample[name])).any() for name in others)
+def find_word_columns(source: Any, sample: Sample, options: ReadOptions, known: Known) -> list[Any] | None:
+    """The columns of numbers, if the table is a wide one. Beside them it may have names and labels, but no text."""
+    if options.text_column or options.table == "texts":
+        return None
+    first = next(iter(sample))
+    given = (
+        options.id_column
+        and options.id_column != "none"
+        and require_column(list(sample), options.id_column, "--id-column")
+    )
+    numeric = [name for name, values in sample.items() if name != given and _is_numeric(values, name == first)]
+    labels = [name for name in sample.keys() - numeric if name != given and any(map(n_words, sample[name]))]
+    if options.table == "wide" or options.transpose is not None:
+        if not numeric:
+            raise InputError(f"{source} has no columns of numbers, so it cannot be read or transposed as counts.")
+        return numeric
+    is_text = [str(name).casefold() in TEXT_NAMES or is_prose(sample[name]) for name in labels]
+    if len(numeric) < 2 or len(sample) < 3 or any(is_text) or known.text_column in sample.keys() - numeric:
+        return None
+    if known.text_column in numeric and len(numeric) < 10:
+        return None
+    if labels in ([], [first]) or (len(numeric) >= 10 and all(_are_labels(sample[name]) for name in labels)):
+        return numeric
+    if len(numeric) >= 10 or (len(numeric) >= 5 and all(_are_labels(sample[name]) for name in labels)):
+        raise InputError(
+            f"{source} has {len(numeric):,} columns of numbers, and no running text. If they are counts, pass "
+            f"--table wide. Otherwise choose among {list_names(sorted(labels))} with --text-column."
+        )
+    return None
 
 
-def read_long(path: Path | str, batches: Iterable[Batch], columns: LongColumns, notes: list[str]) -> Corpus:
+def read_long(source: Any, batches: Iterable[Batch], columns: LongColumns, account: Account) -> Counts:
     """Users and items are numbered as they first appear, and lines for the same pair add up."""
+    account.settle(table="long", user_column=columns.user, item_column=columns.item, count_column=columns.count_column)
     names = [name for name in columns if name is not None]
     frame = pd.concat([_frame(batch, names) for batch in batches], ignore_index=True)
-    (rows, users), (places, items) = (_factorize(path, frame[name]) for name in columns[:2])
-    values = np.ones(len(frame)) if columns.count_column is None else _counts(path, frame[columns.count_column], 0)
+    (rows, users), (places, items) = (_factorize(source, frame[name]) for name in columns[:2])
+    values = np.ones(len(frame)) if columns.count_column is None else _counts(source, frame[columns.count_column], 0)
     counts = as_counts(sparse.coo_matrix((values, (rows, places))))
-    weighting = "counts" if _DOCUMENT.fullmatch(columns.user) else "binary"
-    notes.append(
-        f"Read a long table: a row for each {columns.user!r}, a column for each {columns.item!r}, "
-        + (f"counts from {columns.count_column!r}." if columns.count_column else "and a count of 1 for each line.")
+    are_words = _DOCUMENT.fullmatch(columns.user) or (
+        _WORD.fullmatch(columns.item) and not _USER.fullmatch(columns.user)
     )
-    if weighting == "binary":
-        notes.append("Its weighting is binary by default, since a few large counts would outweigh all the others.")
+    if not are_words:
+        account.note("The weighting is binary by default, since a few large counts would outweigh all the others.")
+    kind = "integers" if pd.api.types.is_integer_dtype(np.asarray(items).dtype) else "words"
+    if columns.item.lower().startswith("gene") or are_barcodes(users):
+        kind = "genes"
     table = pd.DataFrame({columns.user: users})
-    return Corpus(
-        counts, list(map(str, items)), default_weighting=weighting, notes=notes, id_column=columns.user, _table=table
-    )
+    return Counts(counts, list(map(str, items)), table, columns.user, kind, "counts" if are_words else "binary")
 
 
-def read_wide(path: Path | str, batches: Iterable[Batch], id_column: str | None, notes: list[str]) -> Corpus:
-    parts, ids, n_rows, names = [], [], 0, None
+def read_wide(
+    source: Any, batches: Iterable[Batch], names: list[str], options: ReadOptions, known: Known, account: Account
+) -> Counts:
+    parts, sides, n_rows, all_names = [], [], 0, None
     for batch in batches:
-        if names is None:
-            first = next(iter(batch))
-            names_rows = first.casefold() in ("column 1", "id") or np.isnan(_numbers(batch[first])).any()
-            id_column = id_column or (first if names_rows else None)
-            names = [name for name in batch if name != id_column]
-        frame = _frame(batch, [*names, id_column] if id_column else names)
-        parts.append(sparse.csr_matrix(np.column_stack([_counts(path, frame[name], n_rows) for name in names])))
-        ids.append(frame.drop(columns=names))
-        n_rows += len(frame)
-    notes.append("The table holds numbers and no text, so it was read as counts with a column a word.")
-    if names is not None and len(names) <= 5:
-        notes.append(f"If its lines pair users with items, pass --user-column and --item-column: {list_names(names)}.")
-    table = pd.concat(ids, ignore_index=True) if id_column else None
-    return Corpus(as_counts(sparse.vstack(parts)), names, notes=notes, id_column=id_column or "id", _table=table)
+        all_names = all_names or list(batch)
+        if batch.keys() != set(all_names):
+            raise InputError(f"{source}: the columns change after record {n_rows:,}. Give every record the same ones.")
+        values = np.empty((len(names), len(batch[names[0]])))
+        for place, name in enumerate(names):
+            values[place] = _counts(source, batch[name], n_rows, name)
+        if n_rows == 0:
+            words = word_columns(values.T[:1000], names, len(batch) > len(names), options, known, account)
+            values, names = values[np.isin(names, words)], words
+        parts.append(sparse.csr_matrix(values.T))
+        sides.append(_frame(batch, sorted(batch.keys() - names, key=all_names.index)))
+        n_rows += values.shape[1]
+    side = pd.concat(sides, ignore_index=True).reindex(range(n_rows))
+    return arrange(source, sparse.vstack(parts, "csr"), names, side, options, known, account)
 
 
 def _frame(batch: Batch, names: Sequence[str]) -> pd.DataFrame:
@@ -106,30 +169,68 @@ def _frame(batch: Batch, names: Sequence[str]) -> pd.DataFrame:
     return to_frame(pa.table({name: to_array(batch.get(name, absent)) for name in names}))
 
 
-def _factorize(path: Path | str, values: pd.Series) -> tuple[np.ndarray, Any]:
+def _factorize(source: Any, values: pd.Series) -> tuple[np.ndarray, Any]:
+    """Spaces around a name do not make it another."""
     codes, distinct = pd.factorize(values)
     if (blank := (codes < 0) | values.isin([""]).to_numpy()).any():
-        raise InputError(f"{path}, record {blank.argmax() + 1}: {values.name!r} is empty. Fill it in, or drop the row.")
+        raise InputError(
+            f"{source}, record {blank.argmax() + 1}: {values.name!r} is empty. Fill it in, or drop the row."
+        )
+    if pd.api.types.is_string_dtype(distinct):
+        same, distinct = pd.factorize(distinct.str.strip())
+        codes = same[codes]
     return codes, distinct
 
 
-def _counts(path: Path | str, values: pd.Series, first_row: int) -> np.ndarray:
-    numbers = _numbers(values)
+def _counts(source: Any, values: Any, first_row: int, name: str | None = None) -> np.ndarray:
+    numbers = None
+    with suppress(pa.ArrowException):
+        numbers = to_array(values).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if numbers is None:  # pandas is slower, but allows spaces and marks what is not a number
+        texts = pd.Series(values.to_pylist() if isinstance(values, pa.Array) else values, dtype=object)
+        numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     if (invalid := ~((numbers >= 0) & np.isfinite(numbers))).any():
         row = int(invalid.argmax())
+        value = to_array(values)[row].as_py()
         raise InputError(
-            f"{path}, record {first_row + row + 1}: {values.name!r} is {values.iloc[row]!r}. "
-            "A count must be a number, 0 or more, with a point for decimals."
+            f"{source}, record {first_row + row + 1}: {name or values.name!r} is {str(value)[:40]!r}. "
+            "A count must be a number, 0 or more, with a point for decimals. Write 0 for a word that is absent."
         )
     return numbers
 
 
-def _numbers(values: Any) -> np.ndarray:
-    """The values as floats, with NaN for any that is not a number."""
-    values = values.to_pylist() if isinstance(values, pa.Array) else values
-    return pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(np.float64, na_value=np.nan)
+def _is_numeric(values: list[Any], strictly: bool = False) -> bool:
+    """Whether a column is meant to hold numbers. One with a few faults is, so that they are reported."""
+    filled = [
+        value for value in values if not is_missing(value) and not (isinstance(value, str) and value in ("", "NA"))
+    ]
+    n_numbers = sum(map(is_number, filled))
+    return n_numbers == len(values) if strictly and n_numbers < 0.9 * len(filled) else n_numbers > len(filled) / 2
 
 
-def is_prose(values: list[Any]) -> bool:
-    texts = [value for value in values if isinstance(value, str)]
-    return sum(len(text.split()) + len(text.encode()) / 10 for text in texts) > 6 * len(values)
+def _is_small(values: list[Any]) -> bool:
+    """Whether values look like counts of a word, and not like ids."""
+    return len(values) >= 10 and all(map(is_number, values)) and len(set(values)) <= 30 and min(map(float, values)) == 0
+
+
+def _are_labels(values: list[Any]) -> bool:
+    return max(map(n_words, values)) <= 2 or _repeats(values)
+
+
+def _repeats(values: list[Any]) -> bool:
+    return len(set(map(str, values))) <= 0.75 * len(values)
+
+
+def _are_pairs(sample: Sample) -> bool:
+    """Whether two columns of ids stand before at most two of numbers. Counts of two words would repeat as pairs."""
+    if not 2 <= len(sample) <= 4:
+        return False
+    users, items, *rest = (list(map(str, values)) for values in sample.values())
+    if len(users) < 20 or is_prose(users) or is_prose(items) or not all(map(_is_numeric, rest)):
+        return False
+    if any(is_number(value) and not value.isdecimal() for value in users + items):
+        return False
+    is_unnamed = all(UNNAMED.fullmatch(str(name)) for name in sample) and (bool(rest) or _is_numeric(items))
+    has_names = not _is_numeric(items) and _repeats(users) and _repeats(items)
+    has_ids = _is_numeric(items) and _repeats(users) and (not _is_numeric(users) or users == sorted(users, key=float))
+    return (is_unnamed or has_names or has_ids) and len(set(zip(users, items, strict=True))) >= 0.98 * len(users)

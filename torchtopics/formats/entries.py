@@ -1,11 +1,13 @@
 """Collecting a matrix's entries in any order, in memory or on disk."""
 
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
-from torchtopics.formats.matrices import INT32_MAX, as_counts, wrap
+from torchtopics.formats.matrices import INT32_MAX, as_counts, take_rows, wrap
 
 _ENTRY = np.dtype([("row", np.int32), ("column", np.int32), ("value", np.float32)])
 _BAND_ROWS = 20_000
@@ -15,7 +17,7 @@ class Entries:
     """With a `scratch` folder, entries wait there in bands of rows, and the matrix is mapped from files there."""
 
     def __init__(self, scratch: Path | None = None, transpose: bool = False) -> None:
-        self._scratch, self._transpose = scratch, transpose
+        self._scratch, self._transpose = scratch and Path(tempfile.mkdtemp(dir=scratch)), transpose
         self._blocks = [np.zeros(0, _ENTRY)]
 
     def add(self, rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> None:
@@ -56,6 +58,20 @@ class Entries:
             indptr.astype(np.int32) if indptr[-1] <= INT32_MAX else indptr,
             n_columns,
         )
+
+
+def stack(
+    parts: Sequence[tuple[sparse.csr_matrix, np.ndarray]], n_words: int, scratch: Path | None
+) -> sparse.csr_matrix:
+    """Matrices one under another. Each comes with the new place of each of its columns, or -1 to drop it."""
+    entries, n_rows = Entries(scratch), 0
+    for matrix, targets in parts:
+        for start in range(0, matrix.shape[0], _BAND_ROWS):
+            band = take_rows(matrix, range(start, min(start + _BAND_ROWS, matrix.shape[0]))).tocoo()
+            kept = targets[band.col] >= 0
+            entries.add(band.row[kept] + n_rows + start, targets[band.col[kept]], band.data[kept])
+        n_rows += matrix.shape[0]
+    return entries.matrix(n_rows, n_words)
 
 
 def _band(entries: np.ndarray, rows: range, n_columns: int, first_column: int) -> sparse.csr_matrix:

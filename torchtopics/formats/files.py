@@ -3,18 +3,35 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
+import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from torchtopics.errors import InputError
 from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+def _open_zstandard(path: Path, mode: str, **text: Any) -> IO[Any]:
+    import pyarrow as pa
+
+    file = io.BufferedReader(pa.CompressedInputStream(path.open("rb"), "zstd"))
+    return io.TextIOWrapper(file, **text) if "t" in mode else file
+
+
+_OPENERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": _open_zstandard,
+}
 _ENCODINGS = "Pass the file's encoding with --encoding. Excel writes cp1252, cp932 in Japan, or utf-16."
 
 
@@ -33,13 +50,44 @@ def opened(path: Path, mode: str = "rb", where: Callable[[], str] = str, **text:
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, mode, **text) as file:
             yield file
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+    except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if getattr(error, "errno", None) or path == plain_name(path):
+            raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
         raise InputError(f"{path}{where()}: the archive is truncated or damaged ({error}). Copy it again.") from error
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
+@contextmanager
+def seekable(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file for a reader that jumps about in it. A compressed one is first unpacked."""
+    with opened(path) as file:
+        if path == plain_name(path):
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            yield copy
+
+
+def first_lines(path: Path, encoding: str, n_lines: int = 2000) -> list[str]:
+    """Enough of a file's start to tell how it is laid out: `n_lines`, or at least five if they are very long."""
+    lines, size = [], 0
+    with closing(read_lines(path, encoding)) as source:
+        for line in islice(source, n_lines):
+            lines.append(line)
+            if (size := size + len(line)) > 1_000_000 and len(lines) >= 5:
+                break
+    return lines
+
+
+def optional_module(name: str, extra: str, path: Path) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise InputError(f'Reading {path} needs the extra {extra!r}: pip install "torchtopics[{extra}]".') from error
+
+
+def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
     """A file's lines with their line ends, decoded strictly and without a byte-order mark."""
     try:
         codec = codecs.lookup(encoding).name

@@ -1,210 +1,205 @@
-"""CSV files and spreadsheets as people save them: finding the separator and the header."""
+"""CSV files and spreadsheets as people save them, in batches of columns, with every row accounted for."""
 
-import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date, datetime, time
-from functools import cache
-from importlib.util import find_spec, module_from_spec
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from torchtopics.errors import InputError
-from torchtopics.formats.columns import list_names, unique_names
-from torchtopics.formats.files import opened, read_lines, suffix
-from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS, ReadOptions
+from torchtopics.formats.columns import is_number, list_names, unique_names
+from torchtopics.formats.dialects import SEPARATOR_LINE, find_dialect
+from torchtopics.formats.files import first_lines, read_lines, seekable
+from torchtopics.formats.found import Batch, groups
+from torchtopics.formats.headers import find_header
+from torchtopics.formats.layout import Account
+from torchtopics.formats.options import BATCH_CHARACTERS, BATCH_DOCUMENTS, ReadOptions
 
 Row = list[Any]
-_HEAD_LINES = 1000
-_HEADER_WITHIN = 30
-_NUMBER = re.compile(r"[\d\s.,:/+-]*\d[\d\s.,:/+-]*")
+_HEAD_ROWS = 200
+_TOTAL = re.compile(r"(?:Totals?|TOTALS?|(?i:grand total)):?")
 
 
-def read_delimited(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[Row]:
-    """The column names, and then each row, as text."""
-    lines = read_lines(path, options.encoding)
-    head = list(islice(lines, _HEAD_LINES))
-    known = _known_names(options)
-    separators = "\t,;|" if (options.format or suffix(path)).endswith(("tsv", "tab")) else ",;\t|"
-    if head and (hint := re.fullmatch(r'"?sep=([^"\s]|\t)"?\s*', head[0])):  # Excel's own way to name the separator
-        separators, head[0] = hint[1], "\n"
-    dialects: list[dict[str, Any]] = [{"delimiter": separator} for separator in separators]
-    dialects += [{"delimiter": separator, "skipinitialspace": True} for separator in separators]
-    if "\t" in separators:
-        dialects.append({"delimiter": "\t", "quoting": _csv().QUOTE_NONE})
-    dialect = max(dialects, key=lambda dialect: _merit(head, dialect, known))
-    return _below_header(path, _numbered_rows(path, chain(head, lines), dialect), known, notes)
+def read_delimited(path: Path, options: ReadOptions, usual: str | None, account: Account) -> Iterator[Batch]:
+    """Every value stays text. `usual` is a fitted model's text column."""
+    lines = first_lines(path, options.encoding)
+    dialect = find_dialect(path, lines, options).dialect
+    account.settle(separator=dialect.separator, quote=dialect.quote)
+    numbered = enumerate(read_lines(path, options.encoding), 1)
+    n_above = (options.first_line or 1 + bool(lines and SEPARATOR_LINE.fullmatch(lines[0]))) - 1
+    above = [(number, dialect.cells(line)) for _, (number, line) in zip(range(n_above), numbered, strict=False)]
+    records = dialect.records(path, numbered, wary=options.quote is None)
+    head = _take(records, _HEAD_ROWS, 1_000_000, at_least=10)
+    rows = [(number, dialect.cells(record)) for number, record in head]
+    # R leaves the column of row names out of the header. With commas, a comma in every text would look the same.
+    is_r_style = dialect.separator in ("\t", " ") or all(record[:1] == '"' for _, record in head)
+    body = _Body.under_header(path, above, rows, is_r_style, options, usual, account)
+    header = head[body.start - 1][1].strip() if body.header else None
+    padding = f'{dialect.separator} \t\r\n"' if dialect.separator != "none" else " \t\r\n"
+    records = chain(head[body.start :], records)
+
+    def is_filled(number: int, text: str) -> bool:
+        bare = text.strip()
+        return bool(bare != header and bare.strip(padding)) or body.keeps(number, dialect.cells(text) if bare else [])
+
+    records = (record for record in records if is_filled(*record))
+    following = _take(records, 1, 0)
+    while kept := _take(chain(following, records), BATCH_DOCUMENTS, BATCH_CHARACTERS):
+        if not (following := _take(records, 1, 0)) and body.is_total(kept[-1][0], dialect.cells(kept[-1][1])):
+            kept.pop()
+        if kept and (table := dialect.parse([text for _, text in kept], body.names)) is not None:
+            yield {name: column.combine_chunks() for name, column in zip(body.names, table.columns, strict=True)}
+        else:
+            yield from body.batches((number, dialect.cells(text)) for number, text in kept)
 
 
-def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[Row]:
-    """The column names, and then each row, with the types of its cells."""
-    from python_calamine import CalamineError, CalamineWorkbook
+def read_sheet(path: Path, options: ReadOptions, usual: str | None, account: Account) -> Iterator[Batch]:
+    """Cells keep their types, and a merged one gives its value to all that it covers."""
+    from python_calamine import CalamineError
 
-    with opened(path) as file:
-        content = io.BytesIO(file.read())
     try:
-        book = CalamineWorkbook.from_filelike(content)
-        names = book.sheet_names
-        if options.sheet is not None and options.sheet not in names:
-            raise InputError(f"{path} has no sheet {options.sheet!r}. Its sheets are {list_names(names)}.")
-        wanted = names if options.sheet is None else [options.sheet]
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
-        sheet = max(sheets, key=lambda sheet: sheet.height)
+        sheet, areas = _choose_sheet(path, options.sheet, account)
+        grid = [list(map(_cell, row)) for row in sheet.to_python()]
     except CalamineError as error:
         raise InputError(f"{path} is truncated, or is not a spreadsheet ({error}). Save it again.") from error
     if sheet.start is None:
         raise InputError(f"{path} has no documents: every cell is empty.")
-    if len(names) > 1 and options.sheet is None:
-        notes.append(f"Read sheet {sheet.name!r} of {list_names(names)}; --sheet chooses another.")
-    rows = ([_cell(value) for value in row] for row in sheet.to_python())
-    return _below_header(path, enumerate(rows, sheet.start[0] + 1), _known_names(options), notes)
+    top, left = sheet.start
+    merged = [(a - top, b - left, c - top, d - left) for (a, b), (c, d) in areas]
+    merged = [area for area in merged if 0 <= area[0] < len(grid) and 0 <= area[1] < sheet.width]
+    for first, column, last, _ in merged:
+        for row in grid[first + 1 : last + 1]:
+            row[column] = grid[first][column]
+    rows = list(enumerate(grid, top + 1))
+    n_above = max(0, (options.first_line or 0) - top - 1)
+    body = _Body.under_header(path, rows[:n_above], rows[n_above:][:_HEAD_ROWS], False, options, usual, account)
+    for first, column, last, end in merged:  # a title that was spread across the table would pass for its header
+        for row in grid[max(first, n_above + body.start) : last + 1]:
+            row[column : end + 1] = [row[column]] * len(row[column : end + 1])
+    rows = [(number, row) for number, row in rows[n_above + body.start :] if body.keeps(number, row)]
+    yield from body.batches(rows[:-1] if rows and body.is_total(*rows[-1]) else rows)
 
 
-def starts_a_table(lines: list[str]) -> bool:
-    """Whether lines are a header and its rows. Prose has spaces after its commas, and keywords have no long field."""
-    for separator in ",;|":
-        header, *rows = _csv().reader(lines, delimiter=separator)
-        rows = rows[:-1] or rows  # the lines may end inside a field
-        if len(header) > 1 and rows and _looks_like_names(header) and not _reads_as_prose(header):
-            fitting = [row for row in rows if len(row) == len(header)]
-            if len(fitting) >= 0.9 * len(rows) and sum(not _looks_like_names(row) for row in fitting) > len(rows) / 2:
-                return True
-    return False
+@dataclass
+class _Body:
+    """The rows from `start` on, and what they must fit."""
 
+    path: Path
+    names: list[str]
+    header: list[str] | None
+    line: int
+    start: int
+    account: Account
 
-@cache
-def _csv() -> Any:
-    """A private instance of the standard library's CSV reader, because its limit on a field's size is global."""
-    spec: Any = find_spec("_csv")
-    module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    module.field_size_limit(MAX_DOCUMENT_CHARACTERS)
-    return module
+    @classmethod
+    def under_header(
+        cls,
+        path: Path,
+        above: Sequence[tuple[int, Row]],
+        head: Sequence[tuple[int, Row]],
+        is_r_style: bool,
+        options: ReadOptions,
+        usual: str | None,
+        account: Account,
+    ) -> "_Body":
+        grid: list[Any] = [["" if cell is None else str(cell) for cell in row] for _, row in head]
+        top, n_rows = find_header(path, grid, 0 if options.first_line else None, options, usual)
+        line, start = head[top][0], top + n_rows
+        account.settle(first_line=line, header=n_rows > 0, header_rows=n_rows or None)
+        for reason, rows in {"above the table": [*above, *head[:top]], "more header": head[top + 1 : start]}.items():
+            for number, row in rows:
+                text = " ".join(_texts(row))
+                account.skip(f"line {number} {text[:40]!r}" if text else f"line {number}", reason if text else "blank")
+        names = [cell.strip() if n_rows else "" for cell in grid[top]]
+        below = [row for row in grid[start:] if _texts(row)]
+        if n_rows and _has_row_names(below, len(names), is_r_style or options.id_column in ("1", "column 1")):
+            names.insert(0, "")
+        if len(names) > 1 and not names[-1] and not any(_texts(row[len(names) - 1 :]) for row in below):
+            names.pop()  # every line ends with a separator
+        names = unique_names([name or f"column {place}" for place, name in enumerate(names, 1)])
+        return cls(path, names, _texts(grid[top]) if n_rows else None, line, start, account)
 
+    def keeps(self, number: int, row: Row) -> bool:
+        """Whether a row is data. In a table of one column, an empty cell is a document with no text."""
+        texts = _texts(row)
+        if len(row) == len(self.names) == 1 or (texts and texts != self.header):
+            return True
+        self.account.skip(f"line {number}", "the header again" if texts else "blank")
+        return False
 
-def _numbered_rows(path: Path, lines: Iterator[str], dialect: dict[str, Any]) -> Iterator[tuple[int, Row]]:
-    reader, number = _csv().reader(lines, strict=True, **dialect), 1
-    try:
-        for row in reader:
-            yield number, row
-            number = reader.line_num + 1
-    except _csv().Error as error:
+    def is_total(self, number: int, last_row: Row) -> bool:
+        label, *sums = _texts(last_row) or [""]
+        if is_total := bool(sums and _TOTAL.fullmatch(label)) and all(is_number(s.replace(",", "")) for s in sums):
+            self.account.skip(f"line {number}", "totals")
+        return is_total
+
+    def batches(self, rows: Iterable[tuple[int, Row]]) -> Iterator[Batch]:
+        for group in groups(self._fitted(number, row) for number, row in rows):
+            yield dict(zip(self.names, map(list, zip(*group, strict=True)), strict=True))
+
+    def _fitted(self, number: int, row: Row) -> Row:
+        width = len(self.names)
+        if len(row) == width or (len(row) > width and not _texts(row[width:])):
+            return row[:width]
+        remedy = "Give every row a field for each column, and put text that holds the separator in quotation marks."
+        if any(cell.startswith("'") for cell in row):
+            remedy = "If fields are quoted with apostrophes, write one inside a field as '', and pass --quote single."
+        elif len(row) == width + 1 and self.header and number == self.line + 1:
+            remedy += " If the first field is a row name, as R writes it, pass --id-column 1."
         raise InputError(
-            f"{path}, line {number}: {error}. The file is cut short, or a quotation mark is not closed; "
-            'inside a quoted field, write one as "".'
-        ) from error
+            f"{self.path}, line {number}: {len(row)} fields, but the {'header' if self.header else 'first row'} "
+            f"on line {self.line} has {width}. {remedy}"
+        )
 
 
-def _merit(head: list[str], dialect: dict[str, Any], known: set[str]) -> tuple[Any, ...]:
-    """How well a dialect explains the first lines. More is better, and earlier entries count for more."""
-    rows: list[Row] = []
-    reader = _csv().reader(head, strict=True, **dialect)
-    try:
-        rows.extend(reader)
-        is_clean = True
-    except _csv().Error:
-        is_clean = reader.line_num == _HEAD_LINES  # the sample may end inside a field
-    start = _find_header(rows, known)
-    if start is None:
-        return (False,)
-    header, body = rows[start], [row for row in rows[start + 1 :] if _filled(row)]
-    share = sum(len(row) == len(header) for row in body) / len(body) if body else 1
-    return (
-        True,
-        _is_named(header, known),
-        len(header) > 1 and (share >= 0.5 or start == 0),
-        not any(cell.lstrip().startswith('"') for cell in header),
-        is_clean,
-        share,
-        dialect.keys() == {"delimiter"},
-        -start,
-        len(header),
-    )
+def _has_row_names(rows: list[Row], width: int, is_r_style: bool) -> bool:
+    """Whether every row has one field more than the header, and the first is its name."""
+    if not rows or any(len(row) != width + 1 for row in rows) or not any(row[-1].strip() for row in rows):
+        return False
+    are_counts = width > 1 and all(is_number(cell) for row in rows[:10] for cell in row[1:])
+    return (is_r_style or are_counts) and len({row[0] for row in rows}) == len(rows)
 
 
-def _below_header(path: Path, rows: Iterator[tuple[int, Row]], known: set[str], notes: list[str]) -> Iterator[Row]:
-    head = list(islice(rows, _HEAD_LINES))
-    start = _find_header([row for _, row in head], known)
-    if start is None:
-        raise InputError(f"{path} has no documents, or no header. The first row should name the columns.")
-    header_line, header = head[start]
-    if header[-1] == "" and not any(_filled(row[len(header) - 1 :]) for _, row in head[start:]):
-        header = header[:-1]  # every line ends with a separator
-    if titles := [" ".join(_filled(row)) for _, row in head[:start] if _filled(row)]:
-        notes.append(f"The header is line {header_line}; skipped what stands above it: {' / '.join(titles)[:100]!r}.")
-    names = ["" if cell is None else str(cell).strip() for cell in header]
-    if not _is_named(header, known) and not _looks_like_names(header):
-        notes.append(f"Line {header_line} was taken as the header, but looks like data. If it is, add a header row.")
-    yield unique_names([name or f"column {place}" for place, name in enumerate(names, 1)])
-    n_blank = 0
-    for number, row in chain(head[start + 1 :], rows):
-        # In a table of one column, an empty cell is a document with no text.
-        if not (row and row[0] and str(row[0]).strip()) and not _filled(row) and not len(row) == len(header) == 1:
-            n_blank += 1
-        elif len(row) == len(header) or (len(row) > len(header) and not _filled(row[len(header) :])):
-            yield row[: len(header)]
-        else:
-            raise InputError(
-                f"{path}, line {number}: {len(row)} fields, but the header on line {header_line} has {len(header)}. "
-                "Give every row a field for each column, and put text that holds the separator in quotation marks."
-            )
-    if n_blank:
-        notes.append(f"Skipped {n_blank:,} blank row{'s' * (n_blank > 1)}.")
+def _choose_sheet(path: Path, wanted: str | None, account: Account) -> tuple[Any, list[Any]]:
+    """The sheet, and the corners of its merged cells."""
+    from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
+
+    with seekable(path) as file:
+        book = CalamineWorkbook.from_filelike(file)
+    names = book.sheet_names
+    if wanted is not None and wanted not in names:
+        raise InputError(f"{path} has no sheet {wanted!r}. Its sheets are {list_names(names)}.")
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+
+    def load(name: str) -> tuple[Any, list[Any]]:
+        with suppress(MergedCellsNotSupported):
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            return sheet, sheet.merged_cell_ranges
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+
+    sheet, areas = max(map(load, [wanted] if wanted else visible or names), key=lambda found: found[0].height)
+    account.settle(sheet=sheet.name)
+    for name in names:
+        if name != sheet.name:
+            account.skip(f"sheet {name!r}", "another sheet; --sheet chooses one" if name in visible else "hidden")
+    return sheet, areas
 
 
-def _find_header(rows: Sequence[Row], known: set[str]) -> int | None:
-    """The first row that is not blank or a title."""
-    places = [place for place, row in enumerate(rows) if _filled(row)]
-    if not places:
-        return None
-    width = Counter(len(rows[place]) for place in reversed(places)).most_common(1)[0][0]
-    used = Counter(len(_filled(rows[place])) for place in reversed(places)).most_common(1)[0][0]
-    for order, place in enumerate(places[:_HEADER_WITHIN]):
-        row, filled = rows[place], len(_filled(rows[place]))
-        later = [rows[place] for place in places[order + 1 : order + 6]]
-        is_title = len(row) != width or (filled < used and filled <= max(1, used // 2))
-        if _is_named(row, known) and (filled > 1 or not is_title or not any(_is_named(r, known) for r in later)):
-            return place
-        if is_title:
-            # A header with a name too few or too many is not a title, if no better header follows.
-            if filled > 1 and not any(map(_looks_like_names, later[:3])) and _looks_like_names(row):
-                return place
-            if len(row) == width == 2 and not _filled(row[:1]) and _looks_like_names(row):
-                return place  # pandas leaves its index unnamed
-            continue
-        # A title can have as many commas as the table has separators.
-        if any(_is_named(r, known) and _looks_like_names(r) and len(_filled(r)) >= filled for r in later[:3]):
-            continue
-        if later and _looks_like_names(later[0]):
-            is_set_apart = places[order + 1] > place + 1 and places[order + 2 : order + 3] == [places[order + 1] + 1]
-            if is_set_apart or (_reads_as_prose(row) and not _reads_as_prose(later[0])):
-                continue
-        return place
-    return places[0]
+def _take(records: Iterator[tuple[int, str]], n_records: int, size: int, at_least: int = 1) -> list[tuple[int, str]]:
+    taken = []
+    for record in records:
+        taken.append(record)
+        size -= len(record[1])
+        if len(taken) >= n_records or (size <= 0 and len(taken) >= at_least):
+            break
+    return taken
 
 
-def _known_names(options: ReadOptions) -> set[str]:
-    given = (options.text_column, options.id_column, options.user_column, options.item_column)
-    return {"text", "id"} | {name.strip().casefold() for name in given if name}
-
-
-def _filled(row: Row) -> list[str]:
+def _texts(row: Row) -> list[str]:
     return [text for cell in row if cell is not None and (text := str(cell).strip())]
-
-
-def _is_named(row: Row, known: set[str]) -> bool:
-    return any(cell.casefold() in known for cell in _filled(row))
-
-
-def _looks_like_names(row: Row) -> bool:
-    cells = _filled(row)
-    return not any(map(_NUMBER.fullmatch, cells)) and sum(len(cell.split()) for cell in cells) <= 4 * len(cells)
-
-
-def _reads_as_prose(row: Row) -> bool:
-    return any(str(cell).startswith(" ") for cell in row[1:])
 
 
 def _cell(value: Any) -> Any:

@@ -1,93 +1,135 @@
 """A count file together with the files beside it that name its rows and columns."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from torchtopics.data.corpus import Corpus
 from torchtopics.errors import InputError
+from torchtopics.formats import cells
 from torchtopics.formats.columns import unique_names
-from torchtopics.formats.countfiles import read_npz, read_pairs, read_triples
-from torchtopics.formats.entries import Entries
-from torchtopics.formats.files import plain_name, read_lines
+from torchtopics.formats.companions import (
+    check_length,
+    fields,
+    files_of_10x,
+    read_list,
+    read_vocabulary,
+    vocabulary_beside,
+)
+from torchtopics.formats.countfiles import declared_shape, read_npz, read_pairs, read_triples
+from torchtopics.formats.entries import Entries, stack
+from torchtopics.formats.files import suffix
+from torchtopics.formats.found import Counts, Known
+from torchtopics.formats.layout import Account
 from torchtopics.formats.matrices import as_counts
 from torchtopics.formats.options import ReadOptions
 
-KINDS = ("ldac", "svmlight", "uci", "mm", "npz", "10x")
 
-
-def read_matrix(path: Path, kind: str, options: ReadOptions, n_words: int | None, scratch: Path | None) -> Corpus:
-    """`n_words` is a model's width, which a file that does not declare its own is given.
-
-    With a `scratch` folder, the counts are mapped from files there, and never held in memory.
-    """
-    if kind == "10x":
-        return _read_10x(path if path.is_dir() else path.parent, options.encoding, scratch)
-    source = Path(options.vocabulary) if options.vocabulary else _vocabulary_beside(path)
-    words = None if source is None else [line.strip() for line in _read_list(source, options.encoding)]
+def read_matrix(
+    path: Path, kind: str, options: ReadOptions, known: Known, account: Account, scratch: Path | None
+) -> Counts:
+    """With a `scratch` folder, counts from text are mapped from files there, and never held in memory."""
+    if kind == "h5ad" or suffix(path) == ".h5":
+        return cells.read_hdf5(path, options, known, account)
+    if kind == "10x" or (kind == "mm" and not options.format and not options.vocabulary and files_of_10x(path)):
+        account.settle(format="10x")
+        return _read_10x(path, options, known, account, scratch)
+    account.settle(format=kind, vocabulary=options.vocabulary)
+    source = Path(options.vocabulary) if options.vocabulary else vocabulary_beside(path)
+    words = None if source is None else read_vocabulary(source, options.encoding)
     table = None
     if kind == "npz":
         matrix, inside = read_npz(path)
-        counts = _checked(path, matrix)
         if inside is not None and not options.vocabulary:
             source, words = path, inside
+        counts = _checked(path, matrix)
+        if _is_transposed(counts.shape, len(words) if words else None, options, account):
+            counts = _checked(path, counts.T)
     elif kind in ("uci", "mm"):
-        counts = read_triples(path, kind, options.encoding, Entries(scratch))
+        shape = declared_shape(path, options.encoding)
+        transpose = _is_transposed(shape, len(words) if words else None, options, account)
+        counts = read_triples(path, kind, options.encoding, Entries(scratch, transpose))
     else:
-        width = n_words if words is None else len(words)
-        counts, labels = read_pairs(path, kind, options.encoding, width, Entries(scratch))
+        width = known.n_words if words is None else len(words)
+        counts, labels, first_index = read_pairs(path, kind, options, width, Entries(scratch))
+        account.settle(first_index=first_index)
         if kind == "svmlight":
             table = pd.DataFrame({"id": range(len(labels)), "label": labels})
-    if words is None:
-        note = "No vocabulary lies beside the counts, so words are shown by number; --vocabulary names a file."
-        return Corpus(counts, notes=[note], _table=table)
-    _check_length(source, words, counts.shape[1], f"columns of {path}")
-    return Corpus(counts, unique_names(words), notes=[f"The vocabulary is from {source}."], _table=table)
+    if source is None or words is None:
+        account.note("No vocabulary lies beside the counts, so words are shown by number; --vocabulary names a file.")
+        return Counts(counts, table=table)
+    check_length(source, words, counts.shape[1], f"columns of {path}")
+    account.note(f"The vocabulary is from {source.name}.")
+    return Counts(counts, unique_names(words), table)
 
 
-def files_of_10x(folder: Path) -> list[Path]:
-    """The matrix, the genes and the cells, or nothing if one is missing."""
-    choices = (["matrix.mtx"], ["features.tsv", "genes.tsv"], ["barcodes.tsv"])
-    paths = [path for names in choices if (path := _existing(folder, *names))]
-    return paths if len(paths) == len(choices) else []
+def join(parts: Sequence[Counts], names: Sequence[str], scratch: Path | None) -> Counts:
+    """The counts of several files, matched by word, with each document's file in a column."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if len({part.vocabulary is None for part in parts}) > 1:
+        raise InputError("Some of the count files have a vocabulary and others have none. Pass --vocabulary.")
+    places: dict[Any, int] = {}
+    targets = [
+        np.array([places.setdefault(word, len(places)) for word in part.vocabulary or range(part.matrix.shape[1])])
+        for part in parts
+    ]
+    matrix = stack([(part.matrix, own) for part, own in zip(parts, targets, strict=True)], len(places), scratch)
+    tables = [pd.DataFrame(index=range(p.matrix.shape[0])) if p.table is None else p.table for p in parts]
+    renamed = [table.rename(columns={p.id_column: first.id_column}) for p, table in zip(parts, tables, strict=True)]
+    table = pd.concat(renamed, ignore_index=True)
+    if all(first.id_column not in own or own[first.id_column].tolist() == list(range(len(own))) for own in renamed):
+        table = table.drop(columns=first.id_column, errors="ignore")
+        table.insert(0, first.id_column, range(len(table)))
+    table[unique_names(["file"], list(table.columns))[0]] = np.repeat(names, list(map(len, tables)))
+    return Counts(matrix, first.vocabulary and list(places), table, first.id_column, first.item_kind)
 
 
-def _read_10x(folder: Path, encoding: str, scratch: Path | None) -> Corpus:
-    matrix, features, barcodes = files_of_10x(folder)
-    counts = read_triples(matrix, "mm", encoding, Entries(scratch, transpose=True))
-    genes = [line.split("\t")[:2][-1] for line in _read_list(features, encoding)]
-    cells = _read_list(barcodes, encoding)
-    _check_length(features, genes, counts.shape[1], f"genes of {matrix}")
-    _check_length(barcodes, cells, counts.shape[0], f"cells of {matrix}")
-    notes = ["Read a 10x folder: cells are documents, and genes are words."]
-    return Corpus(counts, unique_names(genes), notes=notes, _table=pd.DataFrame({"id": cells}))
+def _is_transposed(shape: Sequence[int], n_words: int | None, options: ReadOptions, account: Account) -> bool:
+    """Words are the columns, unless the vocabulary fits the rows alone."""
+    transpose = shape[0] == n_words != shape[1] if options.transpose is None else options.transpose
+    account.settle(transpose=transpose)
+    return transpose
 
 
-def _vocabulary_beside(path: Path) -> Path | None:
-    name, stem = plain_name(path).name, plain_name(path).stem
-    names = [f"{name}.vocab", f"{stem}.vocab", f"{stem}.vocab.txt", f"{stem}_vocab.txt", f"{stem}.tokens"]
-    if "docword" in name:
-        names.insert(0, name.replace("docword", "vocab"))
-    return _existing(path.parent, *names, f"vocab.{stem}.txt", "vocab.txt", "vocabulary.txt", "vocab.dat")
+def _read_10x(path: Path, options: ReadOptions, known: Known, account: Account, scratch: Path | None) -> Counts:
+    if not (beside := files_of_10x(path)):
+        raise InputError(f"{path} has no features.tsv or genes.tsv beside it. Pass --format mm and --vocabulary.")
+    genes, barcodes = _rows(beside[0], options.encoding), _rows(beside[1], options.encoding) if beside[1] else []
+    shape = declared_shape(path, options.encoding)
+    # Cell Ranger has a row for each gene, and other tools a column. The list of genes may have a header.
+    fitting = [axis for n_genes in (len(genes), len(genes) - 1) for axis in (0, 1) if shape[axis] == n_genes]
+    transpose = fitting[:1] != [1] if options.transpose is None else options.transpose
+    account.settle(transpose=transpose)
+    n_cells, n_genes = shape[::-1] if transpose else shape
+    genes = _without_header(beside[0], genes, n_genes, f"genes of {path}", account)
+    table = None
+    if beside[1] and barcodes:
+        barcodes = _without_header(beside[1], barcodes, n_cells, f"cells of {path}", account)
+        is_numbered = all(len(row) > 1 and row[0].isdecimal() for row in barcodes)
+        table = pd.DataFrame({"id": [row[is_numbered] for row in barcodes]})
+    counts = read_triples(path, "mm", options.encoding, Entries(scratch, transpose))
+    found = Counts(counts, unique_names([row[:2][-1] for row in genes]), table, item_kind="genes")
+    return cells.of_one_type(found, [row[2] if len(row) > 2 else "" for row in genes], options, known, account, scratch)
 
 
-def _existing(folder: Path, *names: str) -> Path | None:
-    return next((path for name in names for path in (folder / name, folder / f"{name}.gz") if path.is_file()), None)
+def _rows(path: Path, encoding: str) -> list[list[str]]:
+    return [fields(line, "," if suffix(path) == ".csv" else "\t") for line in read_list(path, encoding)]
 
 
-def _read_list(path: Path, encoding: str) -> list[str]:
-    lines = [line.rstrip("\r\n") for line in read_lines(path, encoding)]
-    while lines and not lines[-1].strip():
-        lines.pop()
-    if not lines:
-        raise InputError(f"{path} is empty. It should hold one name a line.")
-    return lines
-
-
-def _check_length(path: Path | None, names: list[str], expected: int, what: str) -> None:
-    if len(names) != expected:
-        raise InputError(f"{path} has {len(names):,} names for the {expected:,} {what}. Do the files belong together?")
+def _without_header(path: Path, rows: list[list[str]], expected: int, what: str, account: Account) -> list[list[str]]:
+    names = {"x", "0", "1", "v1", "v2", "id", "name", "symbol", "index"}
+    is_name = [
+        cell.lower() in names or cell.lower().startswith(("gene", "feature", "barcode", "cell")) for cell in rows[0]
+    ]
+    if len(rows) == expected + 1 and any(is_name):
+        account.skip(f"{path.name} line 1", "a header")
+        rows = rows[1:]
+    check_length(path, rows, expected, what)
+    return rows
 
 
 def _checked(path: Path, matrix: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Every format that holds documents, as a stream of batches of columns."""
+"""Every format that holds a table or a list of documents, as a stream of batches of columns."""
 
 import json
 import re
@@ -10,101 +10,130 @@ from typing import Any
 import pyarrow as pa
 
 from torchtopics.errors import InputError
-from torchtopics.formats.columns import unique_names
-from torchtopics.formats.files import opened, plain_name, read_lines, suffix
+from torchtopics.formats.columns import is_number, is_prose, to_array, unique_names
+from torchtopics.formats.documents import read_mailbox, read_markup
+from torchtopics.formats.files import first_lines, read_lines, seekable
+from torchtopics.formats.found import Batch, groups
 from torchtopics.formats.grids import read_delimited, read_sheet
-from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS, ReadOptions
-from torchtopics.text.counting import BATCH_CHARACTERS, BATCH_DOCUMENTS
+from torchtopics.formats.layout import Account
+from torchtopics.formats.options import BATCH_CHARACTERS, BATCH_DOCUMENTS, ReadOptions
 
-Batch = dict[str, list[Any] | pa.Array]
-
-_TEXT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst", ".html", ".htm", ".eml")
+TOO_DEEP = "the JSON is nested too deeply to read. Write each record as a flat object."
 
 
-def read_batches(path: Path, kind: str, options: ReadOptions, notes: list[str]) -> Iterator[Batch]:
-    """Batches of bounded size. `notes` is complete once they have all been read."""
-    if kind == "parquet":
-        return _parquet(path)
+def read_batches(path: Path, kind: str, options: ReadOptions, usual: str | None, account: Account) -> Iterator[Batch]:
+    """Batches of bounded size. `usual` is a fitted model's text column."""
+    if kind in ("parquet", "arrow"):
+        return _columnar(path, kind)
     if kind in ("csv", "tsv", "xlsx"):
-        rows = (read_sheet if kind == "xlsx" else read_delimited)(path, options, notes)
-        names = next(rows)
-        return (dict(zip(names, map(list, zip(*group, strict=True)), strict=True)) for group in _groups(rows))
+        return (read_sheet if kind == "xlsx" else read_delimited)(path, options, usual, account)
+    records: Iterable[dict[str, Any]]
     if kind == "lines":
-        records: Iterable[dict[str, Any]] = (
-            {"text": line.rstrip("\r\n")} for line in read_lines(path, options.encoding)
-        )
-    elif kind == "folder":
-        records = _folder(path, options.encoding, notes)
+        records = ({"text": line.rstrip("\r\n")} for line in read_lines(path, options.encoding))
+    elif kind == "mallet":
+        records = _mallet(path, options.encoding, account)
+    elif kind == "markup":
+        records = read_markup(path, options, account)
+    elif kind == "mbox":
+        records = read_mailbox(path, account)
     else:
-        is_array = re.match(r"\s*\[\s*(\{|$)", next(read_lines(path, options.encoding), ""))
-        records = (_json if kind == "json" or is_array else _json_lines)(path, options.encoding)
-    return map(_transpose, _groups(records))
+        is_array = re.match(r"\s*\[\s*(\{|$)", "".join(first_lines(path, options.encoding, 1)))
+        records = (_json if kind == "json" or is_array else _json_lines)(path, options.encoding, account)
+    return in_batches(records)
 
 
-def _groups(rows: Iterable[Any]) -> Iterator[list[Any]]:
-    group, size = [], 0
-    for row in rows:
-        group.append(row)
-        for value in row.values() if isinstance(row, dict) else row:
-            size += len(value) + 8 if isinstance(value, str) else 8 * len(value) if isinstance(value, list) else 8
-        if size >= BATCH_CHARACTERS or len(group) >= BATCH_DOCUMENTS:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
-
-
-def _transpose(records: list[dict[str, Any]]) -> Batch:
-    return {name: [record.get(name) for record in records] for name in dict.fromkeys(chain.from_iterable(records))}
+def in_batches(records: Iterable[dict[str, Any]]) -> Iterator[Batch]:
+    return map(_transpose, groups(records))
 
 
 def flatten(batch: Batch) -> Batch:
-    """Give the fields of JSON objects columns of their own, such as `post.body`."""
+    """Give the fields of JSON objects and of structs columns of their own, such as `post.body`."""
     flat: Batch = {}
     for name, values in batch.items():
         inner: Batch = {}
-        if all(value is None or isinstance(value, dict) for value in values):
+        if isinstance(values, pa.StructArray):
+            inner = flatten(dict(zip([field.name for field in values.type], values.flatten(), strict=True)))
+        elif isinstance(values, list) and all(value is None or isinstance(value, dict) for value in values):
             inner = flatten(_transpose([value or {} for value in values]))
         names = unique_names([f"{name}.{key}" for key in inner], [*batch, *flat])
         flat |= dict(zip(names, inner.values(), strict=True)) or {name: values}
     return flat
 
 
-def _parquet(path: Path) -> Iterator[Batch]:
+def _transpose(records: list[dict[str, Any]]) -> Batch:
+    return {name: [record.get(name) for record in records] for name in dict.fromkeys(chain.from_iterable(records))}
+
+
+def _columnar(path: Path, kind: str) -> Iterator[Batch]:
+    with seekable(path) as file:
+        try:
+            for batch in _parquet(file) if kind == "parquet" else _arrow(file):
+                if len(batch):
+                    yield dict(zip(unique_names(batch.schema.names), map(to_array, batch.columns), strict=True))
+        except pa.ArrowException as error:
+            raise InputError(f"{path} is truncated, or is not in {kind} format ({error}). Write it again.") from error
+
+
+def _parquet(file: Any) -> Iterator[pa.RecordBatch]:
     from pyarrow import parquet
 
-    with opened(path) as file:
-        try:
-            reader = parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
-            size = sum(reader.metadata.row_group(group).total_byte_size for group in range(reader.num_row_groups))
-            n_rows = min(BATCH_DOCUMENTS, BATCH_CHARACTERS * reader.metadata.num_rows // (size + 1) + 1)
-            for batch in reader.iter_batches(n_rows, use_threads=False):
-                yield dict(zip(batch.schema.names, batch.columns, strict=True))
-        except pa.ArrowException as error:
-            raise InputError(f"{path} is truncated, or is not a Parquet file ({error}). Write it again.") from error
+    # In nanoseconds, Spark's INT96 dates would wrap around outside the years 1677 to 2262.
+    reader = parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us")
+    size = sum(reader.metadata.row_group(group).total_byte_size for group in range(reader.num_row_groups))
+    n_rows = min(BATCH_DOCUMENTS, BATCH_CHARACTERS * reader.metadata.num_rows // (size + 1) + 1)
+    return reader.iter_batches(n_rows, use_threads=False)
 
 
-def _json_lines(path: Path, encoding: str) -> Iterator[dict[str, Any]]:
+def _arrow(file: Any) -> Iterator[pa.RecordBatch]:
+    is_stream = file.read(6) != b"ARROW1"
+    file.seek(0)
+    reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+    for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
+        batch.validate(full=True)
+        yield batch
+
+
+def _mallet(path: Path, encoding: str, account: Account) -> Iterator[dict[str, Any]]:
     for number, line in enumerate(read_lines(path, encoding), 1):
-        if not line.isspace() and line:
+        if fields := line.rstrip("\r\n").split(None, 2):
+            yield dict(zip(("id", "label", "text"), [*fields, "", ""], strict=False))
+        else:
+            account.skip(f"line {number}", "blank")
+
+
+def _json_lines(path: Path, encoding: str, account: Account) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if line.isspace() or not line:
+            account.skip(f"line {number}", "blank")
+        else:
             try:
                 yield _as_record(json.loads(line))
-            except (ValueError, RecursionError) as error:
+            except RecursionError as error:
+                raise InputError(f"{path}, line {number}: {TOO_DEEP}") from error
+            except ValueError as error:
                 raise InputError(
                     f"{path}, line {number}: not valid JSON ({getattr(error, 'msg', error)}). "
                     "Each line must hold one whole record; for a single JSON value pass --format json."
                 ) from error
 
 
-def _json(path: Path, encoding: str) -> Iterable[dict[str, Any]]:
+def _json(path: Path, encoding: str, account: Account) -> Iterable[dict[str, Any]]:
     try:
         content = json.loads("".join(read_lines(path, encoding)))
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":  # JSON Lines often go by the name .json
-            return _json_lines(path, encoding)
+            return _json_lines(path, encoding, account)
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Is it cut short?") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: {TOO_DEEP}") from error
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{path}: not valid JSON ({error}).") from error
     if isinstance(content, dict):
         return _records_in(path, content)
+    if isinstance(content, list) and _are_rows(content):
+        return ({f"column {place}": value for place, value in enumerate(row, 1)} for row in content)
     return map(_as_record, content if isinstance(content, list) else [content])
 
 
@@ -136,32 +165,8 @@ def _as_record(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"text": value}
 
 
-def visible_files(folder: Path) -> list[Path]:
-    """The files at any depth, relative to the folder."""
-    paths = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return [path for path in paths if not any(part.startswith(".") for part in path.parts)]
-
-
-def is_text_file(path: Path) -> bool:
-    return suffix(path) in _TEXT_SUFFIXES or (suffix(path)[1:].isdigit() and ".tfevents." not in path.name)
-
-
-def _folder(folder: Path, encoding: str, notes: list[str]) -> Iterator[dict[str, Any]]:
-    paths = visible_files(folder)
-    texts = list(filter(is_text_file, paths))
-    if others := sorted(set(paths) - set(texts)):
-        names = list(map(str, others[:3]))
-        notes.append(f"Skipped {len(others):,} of the files as not plain text, such as {', '.join(names)}.")
-    if not texts:
-        raise InputError(f"{folder} holds no text files (.txt, .md, .html). For any other file, pass its own path.")
-    has_subfolders = any(len(path.parts) > 1 for path in texts)
-    for path in texts:
-        lines, size = [], 0
-        for line in read_lines(folder / path, encoding):
-            lines.append(line)
-            if (size := size + len(line)) > MAX_DOCUMENT_CHARACTERS:
-                raise InputError(
-                    f"{folder / path} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters. Split it."
-                )
-        record = {"id": plain_name(path).as_posix(), "text": "".join(lines)}
-        yield record | {"folder": "/".join(path.parts[:-1])} if has_subfolders else record
+def _are_rows(items: list[Any]) -> bool:
+    """Whether lists are the rows of a table with no names, and not documents cut into tokens."""
+    if not items or any(not isinstance(item, list) or len(item) != len(items[0]) for item in items):
+        return False
+    return any(is_prose(list(values)) or all(map(is_number, values)) for values in zip(*items[:200], strict=True))

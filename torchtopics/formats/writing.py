@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from torchtopics.errors import InputError
-from torchtopics.formats.columns import common_schema, conform, to_table, unique_names
+from torchtopics.formats.columns import as_text, common_schema, conform, to_table, unique_names
 from torchtopics.formats.files import staged
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠")
@@ -79,6 +79,8 @@ def _write_csv(path: Path, frames: Iterable[pd.DataFrame]) -> None:
 def _escape(value: Any) -> Any:
     if isinstance(value, np.ndarray):  # printing an array would cut a long one short
         return value.tolist()
+    if isinstance(value, dict):
+        return as_text(value)
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) else value
 
 

@@ -1,0 +1,95 @@
+"""Checking a store's counts before anything computes with them. The kernels do not check bounds."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from torchtopics.data.record import fingerprint_of
+from torchtopics.errors import InputError
+from torchtopics.formats.layout import printable
+from torchtopics.formats.matrices import row_hashes, wrap
+
+_ARRAYS = ("data", "indices", "indptr")
+_ROWS = 1 << 18
+_ENTRIES = 1 << 16  # few enough that hashing them stays in the cache
+
+
+@contextmanager
+def damage_reported(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, pa.ArrowException) as error:
+        raise InputError(
+            printable(f"The store {folder} is damaged ({error}). Run `torchtopics prepare` again.")
+        ) from error
+
+
+def check_counts(folder: Path, counts: sparse.csr_matrix, vocabulary: list[str] | None, fingerprint: str) -> None:
+    """One pass, in which every row must match its hash, and the hashes and the words the fingerprint."""
+    with damage_reported(folder):
+        if fingerprint_of(counts.shape, vocabulary, _checked_hashes(folder, counts)) != fingerprint:
+            raise ValueError("its words or its rows do not match its fingerprint")
+
+
+def _checked_hashes(folder: Path, counts: sparse.csr_matrix) -> Iterator[np.ndarray]:
+    """The files are read and not mapped, so that the pass leaves nothing in memory."""
+    n_docs, n_words = counts.shape
+
+    def read(name: str, dtype: np.dtype, start: int, stop: int) -> np.ndarray:
+        return np.fromfile(folder / f"{name}.bin", dtype, stop - start, offset=start * dtype.itemsize)
+
+    for top in range(0, n_docs, _ROWS):
+        hashes = read("hashes", np.dtype("<u8"), top, min(top + _ROWS, n_docs))
+        edges = read("indptr", counts.indptr.dtype, top, top + len(hashes) + 1).astype(np.int64)
+        lengths = np.diff(edges)
+        if edges[0] < 0 or edges[-1] > len(counts.data) or lengths.min() < 0 or lengths.max() > len(counts.data):
+            raise ValueError("indptr.bin is out of order")
+        cuts = np.searchsorted(edges, np.arange(edges[0], edges[-1], _ENTRIES))
+        for first, last in pairwise(sorted({0, *cuts.tolist(), len(hashes)})):
+            start, stop = int(edges[first]), int(edges[last])
+            data, indices = (read(name, getattr(counts, name).dtype, start, stop) for name in ("data", "indices"))
+            if indices.view(np.uint32).max(initial=0) >= n_words:
+                raise ValueError("indices.bin has a column outside the vocabulary")
+            if not 0 <= data.min(initial=0) <= data.max(initial=0) < np.inf:
+                raise ValueError("data.bin has a count that is negative or not finite")
+            wrong = row_hashes(wrap(data, indices, edges[first : last + 1] - start, n_words)) != hashes[first:last]
+            if wrong.any():
+                raise ValueError(f"row {top + first + wrong.argmax()} does not match its hash")
+        yield hashes
+
+
+class CheckedOnUse(sparse.csr_matrix):
+    """A matrix that has its shape at once, and gives up its arrays only after a check. It then becomes a plain one."""
+
+    @classmethod
+    def of(cls, counts: sparse.csr_matrix, check: Callable[[], None]) -> "CheckedOnUse":
+        matrix: Any = cls.__new__(cls)
+        vars(matrix).update({name: value for name, value in vars(counts).items() if name not in _ARRAYS})
+        matrix._held_back = counts, check
+        return matrix
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _ARRAYS or "_held_back" not in vars(self):
+            raise AttributeError(name)
+        return getattr(_release(self), name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _release(self).__reduce_ex__(protocol) if "_held_back" in vars(self) else super().__reduce_ex__(protocol)
+
+
+def _release(matrix: Any) -> sparse.csr_matrix:
+    if held_back := vars(matrix).get("_held_back"):
+        counts, check = held_back
+        check()
+        vars(matrix).update({name: getattr(counts, name) for name in _ARRAYS})
+        vars(matrix).pop("_held_back", None)
+        matrix.__class__ = sparse.csr_matrix
+    return matrix

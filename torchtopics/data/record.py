@@ -1,0 +1,91 @@
+"""The fields of a corpus, and the figures that follow from them. A store holds exactly these."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from torchtopics.data.summary import Summary
+from torchtopics.formats.layout import Layout, Skipped
+from torchtopics.formats.matrices import row_hashes, take_rows
+from torchtopics.text.words import Pipeline
+
+BLOCK = 1 << 20
+
+
+@dataclass(eq=False, repr=False)
+class Record:
+    """`Corpus` describes the fields."""
+
+    counts: sparse.csr_matrix
+    vocabulary: list[str] | None = None
+    texts: Sequence[str] | None = None
+    pipeline: Pipeline | None = None
+    default_weighting: str = "counts"
+    notes: list[str] = field(default_factory=list)
+    unknown_tokens: int = 0
+    id_column: str = "id"
+    text_column: str | None = None
+    _table: pa.Table | pd.DataFrame | range | None = None  # a range, or None for all rows, stands for row numbers
+    _removed: pa.Table | pd.DataFrame | None = None
+    item_kind: str = "words"
+    deduplicate: bool = False
+    layout: Layout | None = None
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @cached_property
+    def removed_words(self) -> pd.DataFrame:
+        """The word, count, documents and reason of each word that was removed, commonest first."""
+        if self._removed is None:
+            return pd.DataFrame(columns=["word", "count", "documents", "reason"])
+        return self._removed if isinstance(self._removed, pd.DataFrame) else self._removed.to_pandas()
+
+    def __len__(self) -> int:
+        return self.counts.shape[0]
+
+    def summary(self) -> Summary:
+        return self._summary
+
+    def fingerprint(self) -> str:
+        """A hash of the counts, their order and the vocabulary."""
+        return self._fingerprint
+
+    # A store holds these three, and sets them when it is opened.
+
+    @cached_property
+    def _hashes(self) -> np.ndarray:
+        edges = np.searchsorted(self.counts.indptr, np.arange(BLOCK, self.counts.nnz, BLOCK)).tolist()
+        blocks = map(range, [0, *edges], [*edges, len(self)])
+        return np.concatenate([row_hashes(take_rows(self.counts, rows)) for rows in blocks])
+
+    @cached_property
+    def _summary(self) -> Summary:
+        hashes = np.sort(self._hashes)
+        filled = hashes[np.searchsorted(hashes, np.uint64(1)) :]
+        commonest = self.removed_words.groupby("reason", sort=False).head(8)
+        return Summary(
+            documents=len(self),
+            tokens=round(self.counts.data.sum(dtype=np.float64)),
+            vocabulary=self.counts.shape[1],
+            empty=len(self) - len(filled),
+            duplicates=int(np.count_nonzero(filled[1:] == filled[:-1])),
+            removed=[(word, int(count), reason) for word, count, _, reason in commonest.itertuples(index=False)],
+            skipped=self.skipped,
+        )
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint_of(self.counts.shape, self.vocabulary, [self._hashes])
+
+
+def fingerprint_of(shape: Sequence[int], vocabulary: list[str] | None, hashes: Iterable[np.ndarray]) -> str:
+    digest = hashlib.sha256(json.dumps([[int(size) for size in shape], vocabulary]).encode())
+    for block in hashes:
+        digest.update(block.data)
+    return digest.hexdigest()[:32]

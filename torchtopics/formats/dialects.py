@@ -1,0 +1,240 @@
+"""How a delimited file separates and quotes its fields, and where its records end.
+
+Arrow parses the records. It accepts any quotation mark and counts no lines, so a stray mark is caught here first.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyarrow import csv
+
+from torchtopics.errors import InputError
+from torchtopics.formats.columns import is_number, n_words
+from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS, ReadOptions
+
+SEPARATOR_LINE = re.compile(r'"?sep=([^"\s]|\t)"?\s*')  # Excel's own way to name the separator
+_ALIASES = {"tab": "\t", "\\t": "\t", "space": " "}
+_RUNS = re.compile(r"(\d+)|[^\W\d]+")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A separator that ends in a space stands for itself and any more spaces."""
+
+    separator: str
+    quote: str
+
+    def records(self, path: Path, lines: Iterable[tuple[int, str]], wary: bool) -> Iterator[tuple[int, str]]:
+        """Each record's first line number and its text. If `wary`, a field may not swallow what look like rows."""
+        mark, is_whole = self._mark, self._record.fullmatch
+        parts: list[str] = []
+        start = size = n_quoted = 0
+        for number, line in lines:
+            if not parts and (not mark or mark not in line):
+                yield number, line
+                continue
+            text, start, size = (mark + line, start, size + len(line)) if parts else (line, number, len(line))
+            parts.append(line)
+            if mark in line and is_whole(text):
+                if wary and len(parts) > 1 and self._are_rows(parts, n_quoted > 0):
+                    raise InputError(
+                        f"{path}, line {start}: a quotation mark opens a field that runs to line {number}, over what "
+                        "look like rows. If they are rows, pass --quote none; if they are one field, --quote double."
+                    )
+                yield start, "".join(parts)
+                parts, n_quoted = [], n_quoted + 1
+            elif size > MAX_DOCUMENT_CHARACTERS or (mark in line and not is_whole(text + mark)):
+                raise self._fault(path, start, "a quoted field is not closed where it should end")
+        if parts:
+            raise self._fault(path, start, "a quotation mark is not closed, or the file is cut short")
+
+    def cells(self, record: str) -> list[str]:
+        """One record's fields, however many."""
+        record, mark = record.rstrip("\r\n"), self._mark
+        if self.separator == " ":
+            record = record.strip(" ")
+        if not (mark and mark in record):
+            return re.split(self._gap, record) if self._is_padded else record.split(self._delimiter)
+        fields = self._fields.findall(record + self._delimiter)
+        return [self._unquoted(field[1:-1]) if field[:1] == mark else field for field in fields]
+
+    def parse(self, records: list[str], names: list[str]) -> pa.Table | None:
+        """The records as columns of text, or None if one has another width or Arrow does not know the dialect."""
+        if self._is_padded or len(self._delimiter.encode()) > 1 or self.quote not in ("double", "none"):
+            return None
+        content = "".join(["\n", *records]).encode()  # Arrow would drop a byte-order mark that came first
+        try:
+            return csv.read_csv(
+                pa.BufferReader(content),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+                csv.ParseOptions(delimiter=self._delimiter, quote_char=self._mark or False, newlines_in_values=True),
+                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            return None
+
+    @cached_property
+    def _mark(self) -> str:
+        return {"single": "'", "none": ""}.get(self.quote, '"')
+
+    @cached_property
+    def _is_padded(self) -> bool:
+        return self.separator.endswith(" ")
+
+    @cached_property
+    def _delimiter(self) -> str:
+        return "\x1f" if self.separator == "none" else self.separator.rstrip(" ") or " "
+
+    @cached_property
+    def _gap(self) -> str:
+        return re.escape(self._delimiter) + " *+" * self._is_padded
+
+    @cached_property
+    def _field(self) -> str:
+        mark, delimiter = self._mark or '"', re.escape(self._delimiter)
+        inside = f"[^{mark}]++" if self.quote == "double" else rf"[^{mark}\\]++|\\."
+        plain = rf"[^{delimiter}\r\n]" if len(self._delimiter) == 1 else rf"(?:(?!{delimiter})[^\r\n])"
+        return f"(?:{mark}(?:{inside}|{mark}{mark})*+{mark}|(?!{mark}){plain}*+)"
+
+    @cached_property
+    def _fields(self) -> re.Pattern[str]:
+        return re.compile(f"({self._field}){self._gap}", re.DOTALL)
+
+    @cached_property
+    def _record(self) -> re.Pattern[str]:
+        return re.compile(rf"{self._field}(?:{self._gap}{self._field})*+[\r\n]*+", re.DOTALL)
+
+    def _unquoted(self, text: str) -> str:
+        if self.quote == "double":
+            return text.replace('""', '"')
+        return re.sub(rf"\\([{self._mark}\\])|{self._mark}({self._mark})", r"\1\2", text)
+
+    def _are_rows(self, lines: list[str], quotes_are_used: bool) -> bool:
+        """Whether the lines of one record have as many fields each, and ids, labels or numbers in one column."""
+        n_gaps = lines[0].count(self._delimiter)
+        if not n_gaps or any(line.count(self._delimiter) != n_gaps for line in lines):
+            return False
+        if quotes_are_used and self.separator != "\t" and len(lines) <= 3:
+            return False
+        for column in zip(*(line.rstrip("\r\n").split(self._delimiter) for line in lines), strict=True):
+            shapes = {_RUNS.sub(lambda run: "0" if run[1] else "a", cell) for cell in column}
+            if len(shapes) == 1 and re.fullmatch(r"\S*[0a]\S*", min(shapes)):
+                return True
+        return False
+
+    def _fault(self, path: Path, line: int, cause: str) -> InputError:
+        return InputError(
+            f"{path}, line {line}: {cause}. Inside a quoted field, write {self._mark} as {self._mark * 2}. "
+            "For other ways of quoting, pass --quote none, --quote backslash or --quote single (apostrophes)."
+        )
+
+
+class Split(NamedTuple):
+    """The first rows of a file under one dialect. Blank rows are empty lists."""
+
+    dialect: Dialect
+    rows: list[list[str]]
+
+    @property
+    def width(self) -> int:
+        return Counter(len(row) for row in reversed(self.rows) if row).most_common(1)[0][0] if any(self.rows) else 0
+
+    @property
+    def fitting(self) -> list[list[str]]:
+        """The rows of the usual width."""
+        width = self.width
+        return [row for row in self.rows if row and len(row) == width]
+
+    @property
+    def misfits(self) -> int:
+        """The rows of another width, from the first of the usual width on."""
+        widths = [len(row) for row in self.rows if row]
+        return len(widths) - widths.index(self.width) - len(self.fitting) if widths else 0
+
+
+def find_dialect(path: Path, head: list[str], options: ReadOptions) -> Split:
+    """The separator under which the first rows have one width. If two do equally well, the error shows both."""
+    hint = SEPARATOR_LINE.fullmatch(head[0]) if head else None
+    head = head[options.first_line - 1 if options.first_line else bool(hint) :]
+    if given := options.separator or (hint and hint[1]):
+        return _split(path, head, _ALIASES.get(given, given), options.quote)
+    text = "".join(head)
+    splits = [_split(path, head, _with_padding(head, sep), options.quote) for sep in "\t,;|" if sep in text]
+    if not (tables := list(filter(_is_table, splits))):
+        rare = (_split(path, head, separator, options.quote) for separator in ("::", " ") if separator in text)
+        plain = (split for split in rare if _is_plain_table(split, head))
+        return next(plain, None) or _split(path, head, "none", options.quote)
+
+    def merit(split: Split) -> tuple[float, int, bool, bool]:
+        separator = split.dialect.separator  # running text holds no tabs, and has a space after its commas
+        share = len(split.fitting) / sum(map(bool, split.rows)) * (split.width > 1)
+        return share, -split.misfits, separator == "\t", len(separator) == 1
+
+    best, *others = sorted(tables, key=merit, reverse=True)
+    if others and merit(others[0]) == merit(best):
+        readings = [f"--separator {s.dialect.separator!r} gives {str(s.rows[0])[:100]}" for s in (best, others[0])]
+        raise InputError(f"{path} can be cut into columns in two ways. Choose one: {'; '.join(readings)}.")
+    return best
+
+
+def _with_padding(head: list[str], separator: str) -> str:
+    rests = [line.partition(separator)[2] for line in head[:200] if separator in line]
+    return separator + " " * (separator != "\t" and sum(rest[:1] == " " for rest in rests) >= 0.9 * len(rests) > 0)
+
+
+def _split(path: Path, head: list[str], separator: str, quote: str | None) -> Split:
+    """The rows in the first way of quoting that has no fault, or else those before the fault of the usual way."""
+
+    def attempt(style: str) -> tuple[Split, bool]:
+        dialect, records = Dialect(separator, style), []
+        lines = iter(enumerate([*head, ""], 1))
+        try:
+            for _, record in dialect.records(path, lines, quote is None):
+                records.append(record)
+            is_clean = True
+        except InputError:
+            is_clean = next(lines, None) is None and len(head) >= 2000  # the head may end inside a field
+        rows = map(dialect.cells, islice(records, 200))
+        return Split(dialect, [row if "".join(row).strip() else [] for row in rows]), is_clean
+
+    usual, is_clean = attempt(quote or "double")
+    if quote:
+        return usual
+    opens_single = re.compile(rf"(?:^|{re.escape(separator.rstrip() or separator)} *)'")
+    if n_single := sum(bool(opens_single.search(line)) for line in head[:200] if "'" in line):
+        single, fits = attempt("single")
+        if fits and not single.misfits and (usual.misfits or n_single >= len(single.fitting) / 2):
+            return single
+    # Tab-separated files and plain lists are often written with no quoting at all.
+    for style in [] if is_clean else ["backslash", "none"][: 1 + (separator in ("\t", "none"))]:
+        other, fits = attempt(style)
+        if fits:
+            return other
+    return usual
+
+
+def _is_table(split: Split) -> bool:
+    """Whether a separator stands between columns, and not just here and there in running text."""
+    rows, fitting = split.rows, split.fitting
+    openers = [row for place, row in enumerate(rows[:10]) if len(row) > 1 and (place == 0 or not rows[place - 1])]
+    names = [row for row in openers if max(map(n_words, row)) <= 3]
+    is_even = split.width > 1 and len(fitting) >= max(2, split.misfits, sum(map(bool, rows)) / 4)
+    if split.dialect.separator.endswith(" "):
+        has_numbers = any(all(map(is_number, column[1:])) for column in zip(*fitting, strict=True))
+        return is_even and (fitting[0] in names or has_numbers)
+    return is_even or any(row is rows[0] or not any(map(is_number, row)) for row in names)
+
+
+def _is_plain_table(split: Split, head: list[str]) -> bool:
+    """Spaces separate columns only in a table of numbers, or one whose header is quoted as R quotes it."""
+    if split.width < 2 or split.misfits or len(split.fitting) < max(2, sum(map(bool, split.rows)) - 3):
+        return False
+    is_quoted = re.fullmatch(r'"[^"]*"(?: "[^"]*")*\s*', head[0])
+    return bool(is_quoted) or all(is_number(cell) for row in split.fitting[1:10] for cell in row[1:])

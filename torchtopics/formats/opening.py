@@ -1,0 +1,149 @@
+"""From files to counts or batches of texts: settling the layout, and sending each file to its reader."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from torchtopics.errors import InputError
+from torchtopics.formats import counttables, matrixfiles
+from torchtopics.formats.columns import choose_text_column, find_column, is_prose, list_names, require_column
+from torchtopics.formats.documents import read_files
+from torchtopics.formats.folders import select
+from torchtopics.formats.found import Batch, Counts, Known, Sample, Texts, sample_of
+from torchtopics.formats.kinds import COUNT_FORMATS, format_of
+from torchtopics.formats.layout import Account
+from torchtopics.formats.options import ReadOptions
+from torchtopics.formats.records import flatten, in_batches, read_batches
+
+_NO_COLUMNS = ("lines", "mbox")
+
+
+def open_files(
+    sources: Sequence[Path], options: ReadOptions, known: Known, account: Account, scratch: Path | None = None
+) -> Counts | Texts:
+    """The first file settles what a table's columns mean, and the others must have those columns too."""
+    account.settle(encoding=options.encoding, passage_words=options.passage_words)
+    root, paths, are_documents = select(sources, options, account)
+    if are_documents:
+        account.settle(format="files")
+        return Texts(in_batches(read_files(root, paths, options.encoding, account)), "text", "id")
+    names = {path: path.relative_to(root).as_posix() for path in paths}
+    if len(paths) > 1:
+        account.note(f"Read {len(paths):,} files, from {names[paths[0]]} to {names[paths[-1]]}.")
+    if format_of(paths[0], options) in COUNT_FORMATS:
+        parts = []
+        for path in paths:
+            if (kind := format_of(path, options)) not in COUNT_FORMATS:
+                raise InputError(f"{paths[0]} holds counts, but {path} does not. Read them separately.")
+            parts.append(matrixfiles.read_matrix(path, kind, options, known, account, scratch))
+        return matrixfiles.join(parts, [names[path] for path in paths], scratch)
+
+    tables = _tables(root, paths, options, known, account)
+    if (opening := next(tables, None)) is None:
+        raise InputError(f"{sources[0]} has no documents.")
+    path, kind, first, batches = opening
+    sample = sample_of(first)
+    if kind in _NO_COLUMNS and options.table in (None, "texts") and not options.transpose:
+        rest = _with_columns(tables, ["text"], False)
+        require_column(["text"], options.text_column or "text", "--text-column")
+        return Texts(chain([first], batches, rest), "text", None)
+    if is_nested := _text_may_be_nested(sample, options.text_column, known.text_column):
+        first, batches = flatten(first), map(flatten, batches)
+        sample = sample_of(first)
+    batches = chain([first], batches)
+    if long := counttables.find_long_columns(path, sample, options, known):
+        rest = _with_columns(tables, list(filter(None, long)), is_nested)
+        return counttables.read_long(path, chain(batches, rest), long, account)
+    if words := counttables.find_word_columns(path, sample, options, known):
+        read, parts = [path], [counttables.read_wide(path, batches, words, options, known, account)]
+        for path, _, first, batches in tables:
+            words = counttables.find_word_columns(path, sample_of(first), replace(options, table="wide"), known)
+            parts.append(counttables.read_wide(path, chain([first], batches), words or [], options, known, account))
+            read.append(path)
+        return matrixfiles.join(parts, [names[path] for path in read], scratch)
+    text_column, id_column = choose_columns(sample, options, known, account)
+    rest = _with_columns(tables, list(filter(None, [text_column, id_column])), is_nested)
+    return Texts(chain(batches, rest), text_column, id_column)
+
+
+def choose_columns(sample: Sample, options: ReadOptions, known: Known, account: Account) -> tuple[str, str | None]:
+    """The text column of a table, and its id column if it has one."""
+    names = list(sample)
+    if options.text_column:
+        text_column = require_column(names, options.text_column, "--text-column")
+    else:
+        text_column = choose_text_column(sample, known.text_column)
+    id_column = find_column(names, options.id_column or "id")
+    if options.id_column not in (None, "none"):
+        id_column = require_column(names, options.id_column, "--id-column")
+    id_column = None if id_column == text_column else id_column
+    account.settle(table="texts", text_column=text_column, id_column=id_column or options.id_column)
+    return text_column, id_column
+
+
+Table = tuple[Path, str, Batch, Iterator[Batch]]  # a file, its format, its first batch and its other batches
+
+
+def _tables(root: Path, paths: list[Path], options: ReadOptions, known: Known, account: Account) -> Iterator[Table]:
+    """A later part may be too short to show its own layout, so it takes that of the first file of its format."""
+    firsts: dict[str, ReadOptions] = {}
+    for path in paths:
+        name = path.relative_to(root)
+        if len(paths) > 1 and path.stat().st_size == 0:
+            account.skip(name.as_posix(), "empty")
+            continue
+        if (kind := format_of(path, options)) in (*COUNT_FORMATS, "files"):
+            raise InputError(f"{path} is not a table, as {paths[0]} is. Read them separately.")
+        account.settle(format=kind)
+        account.source = name.as_posix() if len(paths) > 1 else ""
+        usual = account.layout.text_column or known.text_column
+        batches = read_batches(path, kind, firsts.get(kind, options), usual, account)
+        batches = map(_with_partitions(name), batches)
+        if first := next(batches, None):
+            if account.layout.header is False:
+                firsts.setdefault(kind, replace(options, header=False))
+            yield path, kind, first, batches
+        elif len(paths) > 1:
+            account.skip("", "empty")
+        account.source = ""
+
+
+def _with_partitions(name: Path) -> Any:
+    """Spark and Arrow move a column into the names of folders, such as `year=2020`."""
+    pairs = [map(unquote, part.split("=", 1)) for part in name.parts[:-1] if "=" in part[1:]]
+    values = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+    def add(batch: Batch) -> Batch:
+        n_rows = len(next(iter(batch.values()), ()))
+        return batch | {key: [value] * n_rows for key, value in values.items() if key not in batch}
+
+    return add
+
+
+def _with_columns(tables: Iterator[Table], wanted: list[str], is_nested: bool) -> Iterator[Batch]:
+    """The batches of the later files, with the first one's spelling of the columns that matter."""
+    for path, kind, first, batches in tables:
+        if is_nested and kind not in _NO_COLUMNS:
+            first, batches = flatten(first), map(flatten, batches)
+        spelling = {find_column(list(first), name): name for name in wanted}
+        if kind in _NO_COLUMNS:
+            spelling = {"text": wanted[0]}
+        if None in spelling:
+            raise InputError(
+                f"{path} has no column {spelling[None]!r}, as the first file has. "
+                f"Its columns are {list_names(list(first))}. Rename one, or read the files separately."
+            )
+        for batch in chain([first], batches):
+            yield {spelling.get(name, name): values for name, values in batch.items()}
+
+
+def _text_may_be_nested(sample: Sample, given: str | None, usual: str | None) -> bool:
+    """Whether there are objects, and no column at the top level is the text, by its name or its content."""
+    if not any(isinstance(value, dict) for values in sample.values() for value in values):
+        return False
+    if given or (usual and usual in flatten(dict(sample))):
+        return find_column(list(sample), given or usual) is None
+    return "text" not in sample and not any(map(is_prose, sample.values()))
