@@ -100,6 +100,20 @@ def test_separators_inside_long_fields_do_not_count(here):
     assert here.read("a.csv").texts == texts
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+def test_documents_of_thousands_of_lines(here, name):
+    texts = [f"{text}, and then\n" * 2500 for text in here.texts[:4]]
+    pd.DataFrame({"speech": texts, "speaker": list("abcd")}).to_csv(name, index=False)
+    corpus = here.read(name)
+    assert (corpus.texts, corpus.layout.separator) == (texts, ",")
+
+
+def test_labels_are_not_taken_for_the_text(here):
+    here.write("a.csv", ["name,town,said", *(f"R_{i},{('Oslo', 'Rome')[i % 2]}," for i in range(60))])
+    with pytest.raises(InputError, match="No column holds text"):
+        Corpus.read("a.csv")
+
+
 @pytest.mark.parametrize("first", [9, 2400])
 def test_stray_quotes_swallow_no_rows(here, first):
     texts = here.texts * 50

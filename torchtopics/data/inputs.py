@@ -66,7 +66,10 @@ def recognize(
             "Expected a list of documents, but got a single string or path. "
             "For one text pass [text]; for a file pass Corpus.read(path)."
         )
-    if (found := from_table(data, ReadOptions(), Known(text_column, n_words, vocabulary))) is not None:
+    if (
+        not isinstance(data, list)
+        and (found := from_table(data, ReadOptions(), Known(text_column, n_words, vocabulary))) is not None
+    ):
         return found
     if sparse.issparse(data) or _is_instance(data, "torch", "Tensor"):
         return Corpus(as_counts(data))

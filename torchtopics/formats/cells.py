@@ -83,6 +83,7 @@ def _from_layers(
     if options.layer is None and not _are_counts(matrix):
         del matrix
         raw = [other for other, layer in layers.items() if other != name and _are_counts(layer()[0])]
+        raw.sort(key=lambda other: other == "raw")
         remedy = "No layer holds raw counts: get them from the data's source, or pass --layer X to use X as it is."
         if raw:
             remedy = f"The raw counts are in {list_names(raw)}: pass --layer {raw[0]} "

@@ -152,6 +152,11 @@ def choose_text_column(sample: dict[Any, list[Any]], usual: str | None = None) -
     lengths.pop(find_column(names, "id"), None)
     ranked = sorted(filter(lengths.get, lengths), key=lambda name: -sum(lengths[name]))
     prose = [name for name in ranked if np.mean(lengths[name]) > 2.5]
+    if len(names) > 1 and ranked and all(_are_keys(sample[name]) for name in ranked):
+        raise InputError(
+            f"No column holds text: {list_names(ranked)} look like labels or ids. Choose among {list_names(names)} "
+            "with --text-column, or pass --table wide or --table long if the table holds counts."
+        )
     if len(ranked) == 1 or len(names) == 1:
         return (ranked or names)[0]
     varied = [n for n in ranked if len(lengths[n]) >= 5 * len(lengths[ranked[0]]) and np.mean(lengths[n]) > 1.2]
@@ -206,6 +211,14 @@ def n_words(value: Any) -> float:
 def as_text(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list) else str(value)
     return text.encode(errors="backslashreplace").decode()  # JSON can hold half a surrogate pair, and Arrow cannot
+
+
+def _are_keys(values: list[Any]) -> bool:
+    """Whether a column has one word a row, and those are few or are numbered."""
+    words = [value for value in values if n_words(value)]
+    if len(words) < 10 or any(not isinstance(word, str) or n_words(word) > 1 for word in words):
+        return False
+    return len({re.sub(r"\d+", "", word) for word in words}) <= len(words) / 4
 
 
 def _distinct(values: list[Any]) -> list[Any]:

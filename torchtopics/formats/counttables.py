@@ -31,8 +31,8 @@ from torchtopics.formats.wide import UNNAMED, are_barcodes, arrange, word_column
 
 _ID = r"(?:[ _.-]?(?:id|name|no))?"
 _USER = re.compile(rf"(?:user|customer|member|visitor|session|basket|order){_ID}|uid", re.IGNORECASE)
-_DOCUMENT = re.compile(rf"(?:doc|document|cell|sample|barcode){_ID}", re.IGNORECASE)
-_WORD = re.compile(rf"(?:word|term|token|gene|feature|lemma|stem|bigram|ngram){_ID}", re.IGNORECASE)
+_DOCUMENT = re.compile(rf"(?:doc|document|cell|sample|barcode)s?{_ID}", re.IGNORECASE)
+_WORD = re.compile(rf"(?:word|term|token|gene|feature|lemma|stem|bigram|ngram)s?{_ID}", re.IGNORECASE)
 _ITEM = re.compile(rf"(?:item|product|artist|movie|song|track|book|game|sku|word|term|token|gene){_ID}|iid", re.I)
 _COUNT = re.compile(r"(?:play|listen)?[ _]?counts?|n|plays|weight|rating|quantity|freq|frequency|value|clicks", re.I)
 _DERIVED = re.compile(r"tf|idf|tf[_-]?idf|total|rank|proportion", re.IGNORECASE)
@@ -60,26 +60,28 @@ def find_long_columns(
         return None
     user = pick(options.user_column, "--user-column", _USER, _DOCUMENT)
     item = pick(options.item_column, "--item-column", _ITEM, _WORD, besides=user)
-    word = pick(options.item_column, "--item-column", _WORD, besides=user)
-    holds_words = word is not None and not _is_numeric(sample[word]) and _are_labels(sample[word])
-    item = word if holds_words and user is None else item
+    spelt = [n for n in names if _WORD.fullmatch(n) and not _is_numeric(sample[n]) and _are_labels(sample[n], 3)]
+    if spelt and not options.item_column and not _USER.fullmatch(user or ""):
+        item = spelt[0]  # in a table of books and their words, the book is the document
     count = pick(options.count_column, "--count-column", _COUNT)
     others = [name for name in names if name not in (user, item, count)]
     # Reviews also name a user and an item, and a wide table may count those two words.
-    has_text = find_column(names, "text") or known.text_column in names or any(is_prose(sample[n]) for n in others)
-    if not is_asked and (has_text or (len(others) > 6 and not holds_words)):
+    has_text = find_column(names, "text") or known.text_column in names or any(_is_text(n, sample[n]) for n in others)
+    if not is_asked and (has_text or (len(others) > 6 and item not in spelt)):
         return None
-    if user is None and holds_words and (count is not None or len(others) == 1):
-        rows = [name for name in others if not _DERIVED.fullmatch(str(name))]
-        rows = [name for name in rows if not UNNAMED.fullmatch(str(name))] or rows
-        if len(rows) > 1 and _repeats(sample[item]):
+    rows = [name for name in others if not _DERIVED.fullmatch(name)]
+    rows = [name for name in rows if not UNNAMED.fullmatch(name)] or rows
+    if user is None and _WORD.fullmatch(item or ""):
+        if len(rows) == 1 and (item in spelt or count is not None):
+            user = rows[0]
+        elif len(rows) > 1 and item in spelt and count is not None and _repeats(sample[item]):
             raise InputError(f"{source} counts words by {list_names(rows)}. Name the documents with --user-column.")
-        user = rows[0] if len(rows) == 1 else None
     if user is not None and item is not None:
         is_wide = len(others) > 1 and all(_is_small(sample[name]) for name in (user, item, *others))
         return None if is_wide and not is_asked else LongColumns(user, item, count)
     is_unnamed = all(UNNAMED.fullmatch(str(name)) for name in names)
-    are_pairs = not is_asked and not by_names and _are_pairs(sample)
+    names = names if is_unnamed else [name for name in names if not UNNAMED.fullmatch(name)]
+    are_pairs = not is_asked and not by_names and _are_pairs({name: sample[name] for name in names})
     if len(names) > 1 and (options.table == "long" or (is_unnamed and are_pairs)):
         return LongColumns(names[0], names[1], count or (names[2] if len(names) > 2 else None))
     if is_asked:
@@ -108,16 +110,20 @@ def find_word_columns(source: Any, sample: Sample, options: ReadOptions, known: 
         if not numeric:
             raise InputError(f"{source} has no columns of numbers, so it cannot be read or transposed as counts.")
         return numeric
-    is_text = [str(name).casefold() in TEXT_NAMES or is_prose(sample[name]) for name in labels]
-    if len(numeric) < 2 or len(sample) < 3 or any(is_text) or known.text_column in sample.keys() - numeric:
+    if len(numeric) < 2 or len(sample) < 3 or known.text_column in sample.keys() - numeric:
+        return None
+    if any(name.casefold() in TEXT_NAMES for name in labels):
+        return None
+    has_prose = any(is_prose(sample[name]) for name in labels)
+    if has_prose and (len(numeric) < 50 or not _are_sparse_counts([sample[name] for name in numeric[:500]])):
         return None
     if known.text_column in numeric and len(numeric) < 10:
         return None
-    if labels in ([], [first]) or (len(numeric) >= 10 and all(_are_labels(sample[name]) for name in labels)):
+    if not has_prose and all(name == first or (len(numeric) >= 5 and _are_labels(sample[name], 1)) for name in labels):
         return numeric
-    if len(numeric) >= 10 or (len(numeric) >= 5 and all(_are_labels(sample[name]) for name in labels)):
+    if len(numeric) >= 10:
         raise InputError(
-            f"{source} has {len(numeric):,} columns of numbers, and no running text. If they are counts, pass "
+            f"{source} has {len(numeric):,} columns of numbers. If they are counts, pass "
             f"--table wide. Otherwise choose among {list_names(sorted(labels))} with --text-column."
         )
     return None
@@ -204,8 +210,18 @@ def _is_numeric(values: list[Any], strictly: bool = False) -> bool:
     filled = [
         value for value in values if not is_missing(value) and not (isinstance(value, str) and value in ("", "NA"))
     ]
-    n_numbers = sum(map(is_number, filled))
+    n_numbers = sum(is_number(value.replace(",", "") if isinstance(value, str) else value) for value in filled)
     return n_numbers == len(values) if strictly and n_numbers < 0.9 * len(filled) else n_numbers > len(filled) / 2
+
+
+def _is_text(name: str, values: list[Any]) -> bool:
+    return is_prose(values) or (name.casefold() in TEXT_NAMES and sum(map(n_words, values)) >= 2 * len(values))
+
+
+def _are_sparse_counts(columns: list[list[Any]]) -> bool:
+    """Answers to a survey are seldom 0, and ticked boxes are never 2."""
+    values = [float(value) for column in columns for value in column if is_number(value)]
+    return values.count(0) > len(values) / 2 and min(values) >= 0 and max(values) > 1 and not any(v % 1 for v in values)
 
 
 def _is_small(values: list[Any]) -> bool:
@@ -213,8 +229,8 @@ def _is_small(values: list[Any]) -> bool:
     return len(values) >= 10 and all(map(is_number, values)) and len(set(values)) <= 30 and min(map(float, values)) == 0
 
 
-def _are_labels(values: list[Any]) -> bool:
-    return max(map(n_words, values)) <= 2 or _repeats(values)
+def _are_labels(values: list[Any], longest: int) -> bool:
+    return max(map(n_words, values)) <= longest or _repeats(values)
 
 
 def _repeats(values: list[Any]) -> bool:
@@ -232,5 +248,6 @@ def _are_pairs(sample: Sample) -> bool:
         return False
     is_unnamed = all(UNNAMED.fullmatch(str(name)) for name in sample) and (bool(rest) or _is_numeric(items))
     has_names = not _is_numeric(items) and _repeats(users) and _repeats(items)
-    has_ids = _is_numeric(items) and _repeats(users) and (not _is_numeric(users) or users == sorted(users, key=float))
+    is_index = all(map(is_number, users)) and (np.diff(list(map(float, users))) > 0).all()
+    has_ids = _is_numeric(items) and (_repeats(users) or (_is_numeric(users) and not is_index))
     return (is_unnamed or has_names or has_ids) and len(set(zip(users, items, strict=True))) >= 0.98 * len(users)

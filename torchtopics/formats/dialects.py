@@ -5,9 +5,10 @@ Arrow parses the records. It accepts any quotation mark and counts no lines, so 
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +18,10 @@ from pyarrow import csv
 
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import is_number, n_words
+from torchtopics.formats.files import first_lines, read_lines
 from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS, ReadOptions
 
-SEPARATOR_LINE = re.compile(r'"?sep=([^"\s]|\t)"?\s*')  # Excel's own way to name the separator
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\s]|\t)"?\s*')  # Excel's own way to name the separator
 _ALIASES = {"tab": "\t", "\\t": "\t", "space": " "}
 _RUNS = re.compile(r"(\d+)|[^\W\d]+")
 
@@ -34,15 +36,21 @@ class Dialect:
     def records(self, path: Path, lines: Iterable[tuple[int, str]], wary: bool) -> Iterator[tuple[int, str]]:
         """Each record's first line number and its text. If `wary`, a field may not swallow what look like rows."""
         mark, is_whole = self._mark, self._record.fullmatch
+        if not mark:
+            yield from lines
+            return
         parts: list[str] = []
         start = size = n_quoted = 0
         for number, line in lines:
-            if not parts and (not mark or mark not in line):
+            if mark not in line and not parts:
                 yield number, line
+                continue
+            if mark not in line and (size := size + len(line)) <= MAX_DOCUMENT_CHARACTERS:
+                parts.append(line)
                 continue
             text, start, size = (mark + line, start, size + len(line)) if parts else (line, number, len(line))
             parts.append(line)
-            if mark in line and is_whole(text):
+            if is_whole(text):
                 if wary and len(parts) > 1 and self._are_rows(parts, n_quoted > 0):
                     raise InputError(
                         f"{path}, line {start}: a quotation mark opens a field that runs to line {number}, over what "
@@ -50,7 +58,7 @@ class Dialect:
                     )
                 yield start, "".join(parts)
                 parts, n_quoted = [], n_quoted + 1
-            elif size > MAX_DOCUMENT_CHARACTERS or (mark in line and not is_whole(text + mark)):
+            elif size > MAX_DOCUMENT_CHARACTERS or not is_whole(text + mark):
                 raise self._fault(path, start, "a quoted field is not closed where it should end")
         if parts:
             raise self._fault(path, start, "a quotation mark is not closed, or the file is cut short")
@@ -141,6 +149,9 @@ class Split(NamedTuple):
 
     dialect: Dialect
     rows: list[list[str]]
+    n_above: int  # the lines that are known not to belong to the table
+    is_clean: bool
+    n_apostrophes: int  # the rows in which a field starts with one
 
     @property
     def width(self) -> int:
@@ -159,18 +170,24 @@ class Split(NamedTuple):
         return len(widths) - widths.index(self.width) - len(self.fitting) if widths else 0
 
 
-def find_dialect(path: Path, head: list[str], options: ReadOptions) -> Split:
+def find_dialect(path: Path, options: ReadOptions) -> Split:
     """The separator under which the first rows have one width. If two do equally well, the error shows both."""
-    hint = SEPARATOR_LINE.fullmatch(head[0]) if head else None
-    head = head[options.first_line - 1 if options.first_line else bool(hint) :]
+    head = first_lines(path, options.encoding, (options.first_line or 1) + 200)
+    hint = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
+    n_above = options.first_line - 1 if options.first_line else int(bool(hint))
+    head = head[n_above:]
+    attempt = partial(_attempt, path, options, n_above)
     if given := options.separator or (hint and hint[1]):
-        return _split(path, head, _ALIASES.get(given, given), options.quote)
-    text = "".join(head)
-    splits = [_split(path, head, _with_padding(head, sep), options.quote) for sep in "\t,;|" if sep in text]
+        return _split(attempt, _ALIASES.get(given, given), options.quote)
+    splits = [_split(attempt, separator, options.quote) for separator in "\t,;|"]
+    for place, split in enumerate(splits[1:], 1):
+        is_spaced = [row[1][:1] == " " for row in split.rows if len(row) > 1]
+        if is_spaced and sum(is_spaced) >= 0.9 * len(is_spaced):
+            splits[place] = _split(attempt, split.dialect.separator + " ", options.quote)
     if not (tables := list(filter(_is_table, splits))):
-        rare = (_split(path, head, separator, options.quote) for separator in ("::", " ") if separator in text)
+        rare = (_split(attempt, separator, options.quote) for separator in ("::", " "))
         plain = (split for split in rare if _is_plain_table(split, head))
-        return next(plain, None) or _split(path, head, "none", options.quote)
+        return next(plain, None) or _split(attempt, "none", options.quote)
 
     def merit(split: Split) -> tuple[float, int, bool, bool]:
         separator = split.dialect.separator  # running text holds no tabs, and has a space after its commas
@@ -184,40 +201,39 @@ def find_dialect(path: Path, head: list[str], options: ReadOptions) -> Split:
     return best
 
 
-def _with_padding(head: list[str], separator: str) -> str:
-    rests = [line.partition(separator)[2] for line in head[:200] if separator in line]
-    return separator + " " * (separator != "\t" and sum(rest[:1] == " " for rest in rests) >= 0.9 * len(rests) > 0)
-
-
-def _split(path: Path, head: list[str], separator: str, quote: str | None) -> Split:
-    """The rows in the first way of quoting that has no fault, or else those before the fault of the usual way."""
-
-    def attempt(style: str) -> tuple[Split, bool]:
-        dialect, records = Dialect(separator, style), []
-        lines = iter(enumerate([*head, ""], 1))
+def _attempt(path: Path, options: ReadOptions, n_above: int, dialect: Dialect) -> Split:
+    """Up to 2,000 records are checked for faults, or fewer if they are long, and the first 200 are cut into fields."""
+    records, size, is_clean = [], 0, True
+    with closing(read_lines(path, options.encoding)) as lines:
         try:
-            for _, record in dialect.records(path, lines, quote is None):
+            for _, record in dialect.records(path, islice(enumerate(lines, 1), n_above, None), not options.quote):
                 records.append(record)
-            is_clean = True
+                if len(records) >= 2000 or ((size := size + len(record)) > 500_000 and len(records) >= 8):
+                    break
         except InputError:
-            is_clean = next(lines, None) is None and len(head) >= 2000  # the head may end inside a field
-        rows = map(dialect.cells, islice(records, 200))
-        return Split(dialect, [row if "".join(row).strip() else [] for row in rows]), is_clean
+            is_clean = False
+    rows = [row if "".join(row).strip() else [] for row in map(dialect.cells, records[:200])]
+    apostrophe = re.compile(rf"(?:^|{re.escape(dialect.separator)} *)'")
+    return Split(dialect, rows, n_above, is_clean, sum(bool(apostrophe.search(r[:1000])) for r in records[:200]))
 
-    usual, is_clean = attempt(quote or "double")
+
+def _split(attempt: Callable[[Dialect], Split], separator: str, quote: str | None) -> Split:
+    """The rows in the first way of quoting that has no fault, or else those before the fault of the usual way."""
+    usual = attempt(Dialect(separator, quote or "double"))
     if quote:
         return usual
-    opens_single = re.compile(rf"(?:^|{re.escape(separator.rstrip() or separator)} *)'")
-    if n_single := sum(bool(opens_single.search(line)) for line in head[:200] if "'" in line):
-        single, fits = attempt("single")
-        if fits and not single.misfits and (usual.misfits or n_single >= len(single.fitting) / 2):
+    if usual.n_apostrophes:
+        single = attempt(Dialect(separator, "single"))
+        if (
+            single.is_clean
+            and not single.misfits
+            and (usual.misfits or single.n_apostrophes >= len(single.fitting) / 2)
+        ):
             return single
     # Tab-separated files and plain lists are often written with no quoting at all.
-    for style in [] if is_clean else ["backslash", "none"][: 1 + (separator in ("\t", "none"))]:
-        other, fits = attempt(style)
-        if fits:
-            return other
-    return usual
+    styles = [] if usual.is_clean else ["backslash", "none"] if separator in ("\t", "none") else ["backslash"]
+    others = (attempt(Dialect(separator, style)) for style in styles)
+    return next((other for other in others if other.is_clean), usual)
 
 
 def _is_table(split: Split) -> bool:

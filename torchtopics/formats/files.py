@@ -10,6 +10,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -97,7 +98,7 @@ def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
     number = 0
     try:
         with opened(path, "rt", lambda: f", line {number + 1}", encoding=codec, newline="") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_DOCUMENT_CHARACTERS + 1), ""), 1):
+            for number, line in enumerate(iter(partial(file.readline, MAX_DOCUMENT_CHARACTERS + 1), ""), 1):
                 if len(line) > MAX_DOCUMENT_CHARACTERS:
                     raise InputError(
                         f"{path}, line {number}: over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters. "

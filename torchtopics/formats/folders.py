@@ -17,13 +17,15 @@ from torchtopics.formats.options import ReadOptions
 from torchtopics.formats.sources import in_natural_order
 
 _FEW_TEXTS = 20
-_PAPERWORK = re.compile(r"(?:(?i:read_?me|licen[cs]e|copying|changelog)|CHANGES|NOTICE|CITATION)(?:\.|$)").match
+_PAPERWORK = re.compile(
+    r"(?:(?i:read_?me|licen[cs]e|copying|changelog|stop_?words)|CHANGES|NOTICE|CITATION)(?:\.|$)"
+).match
 _BESIDE_DATA = re.compile(r"readme|licen[cs]e|copying|change(?:s|log)|notice|citation|.*vocab", re.IGNORECASE).match
 _SYSTEM = re.compile(
     r"\.|~\$|__MACOSX$|_(?:SUCCESS|(?:common_)?metadata|started_\d+|committed_\d+|temporary)$"
     r"|(?:dataset_info|dataset_dict|state)\.json$"
 ).match
-_PART = re.compile(r"(?:part|shard|chunk)[-_.]?(?:[rm]-)?\d+(?:-[\w-]+)?(?:\.txt)?$|\d{6}_\d+$").match
+_PART = re.compile(r"(?:part|shard)[-_](?:[rm]-)?\d{4,}(?:-[\w-]+)?(?:\.txt)?$|\d{6}_\d+$").match
 
 
 class Selection(NamedTuple):
@@ -72,7 +74,7 @@ def _in_folder(folder: Path, options: ReadOptions, account: Account) -> Selectio
         if path not in used:
             reason = "not a document" if are_documents else "beside the data"
             account.skip(path.relative_to(folder).as_posix(), "about the data" if _PAPERWORK(path.name) else reason)
-    if len(paths) == 1 and not are_documents:
+    if len(paths) == 1 and not are_documents and not files_of_10x(paths[0]):
         account.note(f"Read {paths[0].name}, the one data file in the folder.")
     return Selection(folder, paths, are_documents)
 

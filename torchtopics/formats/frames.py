@@ -11,7 +11,7 @@ from scipy import sparse
 
 from torchtopics.errors import InputError
 from torchtopics.formats import counttables, wide
-from torchtopics.formats.columns import to_array, to_frame, unique_names, with_ids
+from torchtopics.formats.columns import require_column, to_array, to_frame, unique_names, with_ids
 from torchtopics.formats.companions import as_vocabulary, check_length
 from torchtopics.formats.found import Counts, Known, sample_of
 from torchtopics.formats.layout import Account
@@ -63,12 +63,14 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, known: Known, account:
         name, id_column = choose_columns(sample, options, known, account)
         table, own_ids = with_ids(frame.drop(columns=name))
         return TextFrame(frame[name].tolist(), table, id_column or own_ids, name)
-    words = [word for word in words if word != options.id_column]
+    if options.id_column not in (None, "none", *frame.index.names):
+        given = require_column(list(frame.columns), options.id_column, "--id-column")
+        words = [word for word in words if word != given]
     if has_names and not _is_sparse(frame):
         head = frame.iloc[:200][words].to_numpy(np.float64, na_value=np.nan)
         words = wide.word_columns(head, words, len(words) < frame.shape[1], options, known, account)
-    side = frame.drop(columns=words)
-    is_bare = side.index.names == [None] and side.index.equals(pd.RangeIndex(len(side)))
+    side = frame.loc[:, ~frame.columns.isin(words)]
+    is_bare = side.index.nlevels == 1 and side.index.name is None and side.index.equals(pd.RangeIndex(len(side)))
     if not is_bare:
         side, own_ids = with_ids(side)
         options = replace(options, id_column=options.id_column or own_ids)

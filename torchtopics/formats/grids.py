@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import is_number, list_names, unique_names
-from torchtopics.formats.dialects import SEPARATOR_LINE, find_dialect
-from torchtopics.formats.files import first_lines, read_lines, seekable
+from torchtopics.formats.dialects import find_dialect
+from torchtopics.formats.files import read_lines, seekable
 from torchtopics.formats.found import Batch, groups
 from torchtopics.formats.headers import find_header
 from torchtopics.formats.layout import Account
@@ -25,19 +25,17 @@ _TOTAL = re.compile(r"(?:Totals?|TOTALS?|(?i:grand total)):?")
 
 def read_delimited(path: Path, options: ReadOptions, usual: str | None, account: Account) -> Iterator[Batch]:
     """Every value stays text. `usual` is a fitted model's text column."""
-    lines = first_lines(path, options.encoding)
-    dialect = find_dialect(path, lines, options).dialect
+    dialect, _, n_above, *_ = find_dialect(path, options)
     account.settle(separator=dialect.separator, quote=dialect.quote)
     numbered = enumerate(read_lines(path, options.encoding), 1)
-    n_above = (options.first_line or 1 + bool(lines and SEPARATOR_LINE.fullmatch(lines[0]))) - 1
-    above = [(number, dialect.cells(line)) for _, (number, line) in zip(range(n_above), numbered, strict=False)]
+    above = [(number, dialect.cells(line)) for number, line in islice(numbered, n_above)]
     records = dialect.records(path, numbered, wary=options.quote is None)
     head = _take(records, _HEAD_ROWS, 1_000_000, at_least=10)
     rows = [(number, dialect.cells(record)) for number, record in head]
     # R leaves the column of row names out of the header. With commas, a comma in every text would look the same.
     is_r_style = dialect.separator in ("\t", " ") or all(record[:1] == '"' for _, record in head)
     body = _Body.under_header(path, above, rows, is_r_style, options, usual, account)
-    header = head[body.start - 1][1].strip() if body.header else None
+    header = dict(head)[body.line].strip() if body.header else None
     padding = f'{dialect.separator} \t\r\n"' if dialect.separator != "none" else " \t\r\n"
     records = chain(head[body.start :], records)
 

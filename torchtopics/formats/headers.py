@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from textwrap import shorten
 from typing import NamedTuple
 
 from torchtopics.errors import InputError
@@ -13,7 +14,7 @@ from torchtopics.formats.options import ReadOptions
 
 Cells = Sequence[str]
 
-_USUAL_NAMES = TEXT_NAMES | {"id", "doc", "doc_id", "document", "label", "user", "item", "word", "term"}
+_USUAL_NAMES = TEXT_NAMES | {"id", "doc", "doc_id", "document", "label", "name", "user", "item", "word", "term"}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?"}
 _DATE = re.compile(r"\d[\d\s.,:/+TZ-]*(?:[AP]M|UTC)?")
 _ALIKE = {"number", "recurs", "numbered", "prose"}
@@ -46,7 +47,7 @@ def find_header(path: Path, grid: list[Cells], start: int | None, options: ReadO
     if (is_header := _is_header(grid[top], grid[top + n_rows :])) is None:
         is_narrow = 2 <= width <= 4 and all(is_number(cell) for cell in grid[top][2:])
         raise InputError(
-            f"{path} may have no header: its first row, {str(list(grid[top][:8]))[:120]}, looks like those under it. "
+            f"{path} may have no header: its first row, {[shorten(cell, 30, placeholder='…') for cell in grid[top][:6]]}, looks like those under it. "
             "If it is data, pass --no-header (in Python, header=False); if it names the columns, pass --header."
             + " Columns without names go by number, as in --user-column 1 --item-column 2."
             * (is_narrow and width > 2)
@@ -59,7 +60,8 @@ def _is_header(row: Cells, below: list[Cells]) -> bool | None:
     signs = _signs(row, below)
     alike = signs & _ALIKE
     numbering = [cell for cell in row if cell]
-    if not alike or (len(numbering) > 3 and numbering == list(map(str, range(len(numbering))))):  # pandas' own names
+    is_numbered = numbering == list(map(str, range(len(numbering))))  # as pandas names the columns of a bare table
+    if not alike or (is_numbered and (len(numbering) > 3 or "short" in signs)):
         return True
     if signs & {"name", "usual"}:
         return None if "prose" in alike and len(alike) > 1 else True
@@ -107,6 +109,12 @@ def _below_titles(grid: list[Cells], places: list[int], width: int, given: set[s
 
     for order, (place, after) in enumerate(pairwise(places[:_TITLES_WITHIN])):
         row, filled, under = grid[place], _filled(grid[place]), grid[after]
+        if (
+            width == 1
+            and row[0].startswith(("# ", "```"))
+            and any(_has(grid[p], _USUAL_NAMES) for p in places[order + 1 : order + 6])
+        ):
+            continue
         is_named = _has(row, _USUAL_NAMES)
         is_sentence = any(cell.startswith(" ") for cell in row[1:]) or any(map(_is_numeric, filled))
         is_index = len(row) == width == 2 and not row[0]
@@ -144,8 +152,8 @@ def _count_label_rows(header: Cells, below: list[Cells]) -> int:
     units = [cell for cell, values, n_rows in _columns(row, below[1:]) if n_rows >= 3 and _are_numbers(values)]
     if any(map(_is_numeric, units)):
         return 0
-    units = [cell for cell in units if cell.casefold() not in _MISSING]
-    return int(len(set(units)) > 1 or 0 < len(units) == len(_filled(row)))
+    only_units = 0 < len(list(filter(None, units))) == len(_filled(row)) and _filled(row) != ["NA"] * len(_filled(row))
+    return int(only_units or len({cell.casefold() for cell in units} - _MISSING) > 1)
 
 
 def _usual(values: list[int]) -> int:

@@ -98,6 +98,8 @@ def format_by_content(path: Path, options: ReadOptions) -> str:
         return "json"
     if re.match(r"From \S+ .*\d{4}\n[\w-]+:", "\n".join(head[:2])):
         return "mbox"
+    if all(line.startswith("__label__") for line in head):
+        return "fasttext"
     if is_markup(lines):
         return "markup"
     return _kind_of_table(path, lines, options) or ("mallet" if _is_mallet(head) else "lines")
@@ -114,7 +116,7 @@ def is_markup(lines: list[str]) -> bool:
 
 def _kind_of_table(path: Path, lines: list[str], options: ReadOptions) -> str | None:
     """Prose has a space after its commas and may start with a tab. Lists of keywords have no number or long field."""
-    split = find_dialect(path, lines, options)
+    split = find_dialect(path, options)
     separator, rows = split.dialect.separator, split.fitting
     if split.width < 2 or len(rows) < min(2, len(lines)) or sum(not row[0] for row in rows) > len(rows) / 2:
         return None

@@ -35,6 +35,7 @@ def read_matrix(
         return cells.read_hdf5(path, options, known, account)
     if kind == "10x" or (kind == "mm" and not options.format and not options.vocabulary and files_of_10x(path)):
         account.settle(format="10x")
+        account.note("Cells are documents, and genes are words.")
         return _read_10x(path, options, known, account, scratch)
     account.settle(format=kind, vocabulary=options.vocabulary)
     source = Path(options.vocabulary) if options.vocabulary else vocabulary_beside(path)

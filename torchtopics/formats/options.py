@@ -24,6 +24,7 @@ SUFFIXES = {
     "markup": ".sgm .sgml .xml",
     "mbox": ".mbox",
     "mallet": ".mallet",
+    "fasttext": "",
     "lines": "",
     "files": "",
     "ldac": ".ldac .lda-c .blei",
@@ -55,8 +56,8 @@ class ReadOptions:
     encoding: str = "utf-8"
     """The file's encoding, such as cp1252, cp932 or utf-16."""
     format: str | None = None
-    """csv, tsv, xlsx, parquet, arrow, json, jsonl, markup, mbox, mallet, lines, files, ldac, uci, mm, svmlight, npz,
-    10x or h5ad. By default, from the file's name or its first lines."""
+    """csv, tsv, xlsx, parquet, arrow, json, jsonl, markup, mbox, mallet, fasttext, lines, files, ldac, uci, mm,
+    svmlight, npz, 10x or h5ad. By default, from the file's name or its first lines."""
     passage_words: int | None = None
     """Cut documents into passages of about this many words."""
     vocabulary: str | None = None

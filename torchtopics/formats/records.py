@@ -12,13 +12,17 @@ import pyarrow as pa
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import is_number, is_prose, to_array, unique_names
 from torchtopics.formats.documents import read_mailbox, read_markup
-from torchtopics.formats.files import first_lines, read_lines, seekable
+from torchtopics.formats.files import first_lines, read_lines, seekable, suffix
 from torchtopics.formats.found import Batch, groups
 from torchtopics.formats.grids import read_delimited, read_sheet
 from torchtopics.formats.layout import Account
 from torchtopics.formats.options import BATCH_CHARACTERS, BATCH_DOCUMENTS, ReadOptions
 
 TOO_DEEP = "the JSON is nested too deeply to read. Write each record as a flat object."
+_LABELLED = {
+    "mallet": re.compile(r"(?P<id>\S+)\s*(?P<label>\S*)\s*(?P<text>.*)"),
+    "fasttext": re.compile(r"(?P<label>(?:__label__\S*\s*)*)(?P<text>.*)"),
+}
 
 
 def read_batches(path: Path, kind: str, options: ReadOptions, usual: str | None, account: Account) -> Iterator[Batch]:
@@ -30,8 +34,10 @@ def read_batches(path: Path, kind: str, options: ReadOptions, usual: str | None,
     records: Iterable[dict[str, Any]]
     if kind == "lines":
         records = ({"text": line.rstrip("\r\n")} for line in read_lines(path, options.encoding))
-    elif kind == "mallet":
-        records = _mallet(path, options.encoding, account)
+        if suffix(path) == ".low" and next(iter(records), None):  # GibbsLDA++ and gensim start with a count
+            account.skip("line 1", "the number of documents")
+    elif kind in _LABELLED:
+        records = _labelled_lines(path, _LABELLED[kind], options.encoding, account)
     elif kind == "markup":
         records = read_markup(path, options, account)
     elif kind == "mbox":
@@ -93,10 +99,11 @@ def _arrow(file: Any) -> Iterator[pa.RecordBatch]:
         yield batch
 
 
-def _mallet(path: Path, encoding: str, account: Account) -> Iterator[dict[str, Any]]:
+def _labelled_lines(path: Path, form: re.Pattern[str], encoding: str, account: Account) -> Iterator[dict[str, Any]]:
     for number, line in enumerate(read_lines(path, encoding), 1):
-        if fields := line.rstrip("\r\n").split(None, 2):
-            yield dict(zip(("id", "label", "text"), [*fields, "", ""], strict=False))
+        if line.strip() and (found := form.fullmatch(line.strip())):
+            record = found.groupdict()
+            yield record | {"label": record["label"].replace("__label__", "").strip()}
         else:
             account.skip(f"line {number}", "blank")
 

@@ -23,6 +23,7 @@ _ID_NAME = re.compile(r".+[ _.-](?i:id)|.*[a-z]{3}I[dD]|(?i:docid|docno|pmid|use
 _ITEM_NAME = re.compile(
     r"#?(?:gene|word|term|token|feature|otu|asv|symbol|ensembl)s?(?:[ _.]?(?:id|name|symbol))?", re.I
 )
+_LABEL_NAMES = ("label", "labels", "target", "class", "category", "cluster", "group")
 _GENE_DETAILS = ("start", "end", "length", "chr", "strand", "entrezid")
 _BARCODE = re.compile(r"[ACGT]{12,}")
 _GENE = re.compile(r"ENS[A-Z]*G\d{6}|(?:ACTB|Actb|GAPDH|Gapdh|MALAT1|Malat1|RP[LS]\d+|Rp[ls]\d+)$|(?:MT|mt)-[A-Z]")
@@ -83,17 +84,18 @@ def _has_genes(names: Sequence[str]) -> bool:
 def word_columns(
     head: np.ndarray, names: list[str], has_row_names: bool, options: ReadOptions, known: Known, account: Account
 ) -> list[str]:
-    """Of some columns of numbers, whose first rows are `head`, those that are not ids, years or totals."""
+    """Of some columns of numbers, whose first rows are `head`, those that are not ids, labels, years or totals."""
     if options.id_column == "none" or (known.vocabulary is None and known.n_words == len(names)):
         return names
     n_rows, words = len(head), set(known.vocabulary or ())
     is_full = np.count_nonzero(head, axis=0) >= n_rows - 1
-    highest = head.max(initial=0, where=~is_full) or np.inf
+    highest = max(head.max(initial=1, where=~is_full), np.median(head.max(axis=0)))
     aside: list[int] = []
     for column in np.flatnonzero(is_full & (head == np.rint(head)).all(axis=0)).tolist():
         name, values = names[column], head[:, column]
         # A word that is spelt "id" has counts that repeat, but a few rows cannot show it.
-        are_distinct = len(np.unique(values)) == n_rows
+        n_distinct = len(np.unique(values))
+        are_distinct = n_distinct == n_rows or (n_distinct >= 10 and (np.diff(values) >= 0).all())
         is_first = column == 0 and not has_row_names
         is_telling = n_rows >= 10 or bool(words) or (is_first and name.lower() == "id")
         if name not in words and (
@@ -102,9 +104,13 @@ def word_columns(
             or (_ID_WORD.fullmatch(name) and are_distinct and is_telling)
             or (name.lower() == "year" and 1000 <= values.min() <= values.max() <= 2200)
             or (name.lower() == "total" and (2 * values == np.delete(head, aside, axis=1).sum(axis=1)).all())
-            or (n_rows >= 20 and ((np.diff(values) > 0).all() or (are_distinct and values.min() > 100 * highest)))
+            or (n_rows >= 20 and ((np.diff(values) > 0).all() or values.min() > 100 * highest))
         ):
             aside.append(column)
+    for column in {0, len(names) - 1} - set(aside):
+        if names[column].lower() in _LABEL_NAMES and names[column] not in words:
+            sizes = np.unique(head[:, column], return_counts=True)[1]  # a word's high counts are rare, and classes not
+            aside += [column] * int(len(sizes) > 1 and sizes.min() >= max(5, sizes.max() / 4))
     if not 0 < len(aside) < len(names):
         return names
     if others := [names[column] for column in aside if not UNNAMED.fullmatch(names[column])]:
@@ -132,7 +138,9 @@ def _has_words_in_rows(source: Any, names: list[str], ids: list[str], id_name: s
         return True
     # Documents are often numbered, and words are not.
     are_words = len(ids) >= 5 and sum(name.isalpha() and name.islower() for name in ids) > 0.8 * len(ids)
-    is_numbered = are_words and all(re.fullmatch(r"[dDXV]?\d+", name) for name in names)
+    is_numbered = are_words and all(
+        re.fullmatch(r"(?:[dDsScCXV]|[Ss]ite|[Cc]hapter|[Ss]peech|[Pp]ost)?[ _]?\d+", name) for name in names
+    )
     if len(names) > 1 and (is_numbered or all(map(_DOCUMENT.fullmatch, names))):
         raise InputError(
             f"{source} has the rows {list_names(ids[:3])} and the columns {list_names(names[:3])}. If its columns are "
