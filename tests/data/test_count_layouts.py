@@ -38,6 +38,8 @@ def tenx(here, prefix, kinds=("Gene Expression",) * 12):
         {"respondent": range(60, 0, -1)},
         {"nr": range(1, 61)},
         {"accession": SHUFFLED},
+        {"user": np.arange(60) // 3 + 1},
+        {"label": [0, 1, 2] * 20},
         {"name": NAMES, "year": [1999, 2000] * 30},
         {"name": NAMES, "class": ["red", "blue"] * 30},
     ],
@@ -55,7 +57,9 @@ def test_columns_beside_counts_are_not_words(here, beside, first):
 
 
 def test_a_word_may_be_spelt_like_a_columns_name(here):
-    frame = here.counts.rename(columns={"garden": "id", "soil": "text", "seed": "year", "root": "user", "gear": "item"})
+    frame = here.counts.rename(
+        columns={"garden": "id", "soil": "text", "seed": "year", "root": "user", "road": "label", "gear": "item"}
+    )
     frame.to_csv("a.csv", index=False)
     assert here.read("a.csv").vocabulary == as_corpus(frame).vocabulary == list(frame)
     assert recognize(frame[:1], None, 12, list(frame)).vocabulary == list(frame)
@@ -86,6 +90,20 @@ def test_row_names(here, name, options):
     corpus = here.read(name)
     assert here.has_counts(corpus)
     assert corpus.ids.tolist() == NAMES
+
+
+def test_titles_beside_many_counts_are_asked_about(here):
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(0.3, (60, 80))).add_prefix("w")
+    counts.assign(title=here.texts).to_csv("a.csv", index=False)
+    assert here.follow("a.csv", "80 columns of numbers", "--table", "wide").counts.sum() == counts.sum().sum()
+
+
+def test_a_table_of_tokens(here):
+    tokens = here.counts.rename_axis("doc_id").reset_index().melt("doc_id", var_name="token")
+    tokens = tokens.loc[tokens.index.repeat(tokens.pop("value"))]
+    tokens.insert(1, "token_id", 1)
+    assert as_corpus(tokens.assign(pos="NOUN")).counts.sum() == here.counts.sum().sum()
+    assert as_corpus(tokens).vocabulary == here.words
 
 
 def test_totals_are_not_counts(here):

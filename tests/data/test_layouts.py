@@ -44,6 +44,9 @@ def test_a_store_of_passages_opens_with_its_own_layout(here):
         (["Timestamp,Please tell us what you talked about"], "2024/01/02 10:{i},{text}", []),
         (["0"], "{text}", []),
         ([",0"], "{i},{text}", []),
+        (["0,1"], "{i},{text}", []),
+        (["# Source: panel", "answer"], "{text}", []),
+        (["n,score,said", ",-,"], "{i},7,{text}", []),
         (["Exported,2024-01-02", "Source,panel", "", "n,said"], "{i},{text}", []),
         (["# made by a script", "n,said"], "{i},{text}", []),
         (["Person,,Survey,", "n,age,wave,said"], "{i},30,2,{text}", []),
@@ -125,6 +128,19 @@ def test_stray_quotes_swallow_no_rows(here, first):
         is_plain = (name, first) == ("a.tsv", 9)
         corpus = here.read(name) if is_plain else here.follow(name, f"line {first + 2}:", "--quote", "none")
         assert corpus.texts == texts
+
+
+def test_stray_quotes_beside_names_of_any_shape(here):
+    texts = [*here.texts[:9], '"' + here.texts[9], *here.texts[10:19], here.texts[19] + '"', *here.texts[20:]]
+    rows = [f"{('New York', 'Oslo')[i % 2]}\t{text}" for i, text in enumerate(texts)]
+    assert here.read(here.write("a.tsv", ["town\tsaid", *rows])).texts == texts
+
+
+@pytest.mark.parametrize("gap", [",", ", "])
+def test_unquoted_commas_do_not_make_a_table_one_column(here, gap):
+    rows = [f"{i}{gap}{text}" + ", and more" * (i % 7) for i, text in enumerate(here.texts)]
+    with pytest.raises(InputError, match="line 3: 3 fields"):
+        Corpus.read(here.write("a.csv", [f"id{gap}text", *rows]))
 
 
 def test_quotes_as_spark_and_weka_write_them(here):
@@ -215,7 +231,9 @@ def test_json_rows_without_names(here):
     assert here.read("a.json").texts == here.texts
 
 
-@pytest.mark.parametrize("line", ["doc{i} sport {text}", "{i} __unknown__ {text}", "doc{i}\tX\t{text}", "{i},{text}"])
+@pytest.mark.parametrize(
+    "line", ["doc{i} sport {text}", "{i} __unknown__ {text}", "doc{i}\tX\t{text}", "{i},{text}", "__label__a {text}"]
+)
 def test_names_and_labels_before_the_text_are_columns(here, line):
     here.write("a.txt", [line.format(i=i, text=text) for i, text in enumerate(here.texts)])
     assert here.read("a.txt").texts == here.texts

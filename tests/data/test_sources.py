@@ -76,8 +76,15 @@ def test_parts_as_spark_writes_them(here, end):
             rows.to_json(name, orient="records", lines=True)
         else:
             rows.to_csv(name, index=False, header=False, columns=None if end == ".csv" else ["said"])
+    for corpus in (here.read("d"), here.read("d/*")):
+        assert (corpus.texts, here.skipped(corpus)) == (here.texts, ["_SUCCESS"])
+
+
+def test_a_codebook_beside_a_table(here):
+    here.write("d/codebook.pdf", ["%PDF-"] * 9000)
+    frame(here).to_csv("d/answers.csv", index=False)
     corpus = here.read("d")
-    assert (corpus.texts, here.skipped(corpus)) == (here.texts, ["_SUCCESS"])
+    assert (corpus.texts, here.skipped(corpus)) == (here.texts, ["codebook.pdf"])
 
 
 def test_partitions_become_columns(here):
@@ -151,6 +158,11 @@ def test_mail_is_decoded(here):
         assert "Subject: Größe" in corpus.texts[0]
         assert not {"ann", "postbox", "zebra"} & set(corpus.vocabulary)
         assert here.skipped(corpus)[0].startswith("a.png in ")
+
+
+def test_mail_that_names_no_charset(here):
+    here.write("a.eml", ["From: Zoë <z@example.org>", "Subject: tea", "", "café"])
+    assert Corpus.read("a.eml").texts == ["From: Zoë <z@example.org>\nSubject: tea\n\ncafé\n"]
 
 
 def test_pdf_and_word_documents(here, monkeypatch):

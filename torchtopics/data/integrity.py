@@ -13,7 +13,7 @@ from scipy import sparse
 from torchtopics.data.record import fingerprint_of
 from torchtopics.errors import InputError
 from torchtopics.formats.layout import printable
-from torchtopics.formats.matrices import row_hashes, wrap
+from torchtopics.formats.matrices import row_hashes, take_rows
 
 _ARRAYS = ("data", "indices", "indptr")
 _ROWS = 1 << 18
@@ -32,38 +32,30 @@ def damage_reported(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def check_counts(folder: Path, counts: sparse.csr_matrix, vocabulary: list[str] | None, fingerprint: str) -> None:
+def check_counts(
+    folder: Path, counts: sparse.csr_matrix, hashes: np.ndarray, vocabulary: list[str] | None, fingerprint: str
+) -> None:
     """One pass, in which every row must match its hash, and the hashes and the words the fingerprint."""
     with damage_reported(folder):
-        if fingerprint_of(counts.shape, vocabulary, _checked_hashes(folder, counts)) != fingerprint:
+        if fingerprint_of(counts.shape, vocabulary, hashes) != fingerprint:
             raise ValueError("its words or its rows do not match its fingerprint")
+        for top in range(0, len(hashes), _ROWS):
+            edges = counts.indptr[top : top + _ROWS + 1].astype(np.int64)
+            if edges.min() < 0 or edges.max() > len(counts.data) or (np.diff(edges) < 0).any():
+                raise ValueError("indptr.bin is out of order")
+            cuts = np.searchsorted(edges, np.arange(edges[0], edges[-1], _ENTRIES)).tolist()
+            for first, last in pairwise(sorted({0, *cuts, len(edges) - 1})):
+                _check_rows(counts, hashes, range(top + first, top + last))
 
 
-def _checked_hashes(folder: Path, counts: sparse.csr_matrix) -> Iterator[np.ndarray]:
-    """The files are read and not mapped, so that the pass leaves nothing in memory."""
-    n_docs, n_words = counts.shape
-
-    def read(name: str, dtype: np.dtype, start: int, stop: int) -> np.ndarray:
-        return np.fromfile(folder / f"{name}.bin", dtype, stop - start, offset=start * dtype.itemsize)
-
-    for top in range(0, n_docs, _ROWS):
-        hashes = read("hashes", np.dtype("<u8"), top, min(top + _ROWS, n_docs))
-        edges = read("indptr", counts.indptr.dtype, top, top + len(hashes) + 1).astype(np.int64)
-        lengths = np.diff(edges)
-        if edges[0] < 0 or edges[-1] > len(counts.data) or lengths.min() < 0 or lengths.max() > len(counts.data):
-            raise ValueError("indptr.bin is out of order")
-        cuts = np.searchsorted(edges, np.arange(edges[0], edges[-1], _ENTRIES))
-        for first, last in pairwise(sorted({0, *cuts.tolist(), len(hashes)})):
-            start, stop = int(edges[first]), int(edges[last])
-            data, indices = (read(name, getattr(counts, name).dtype, start, stop) for name in ("data", "indices"))
-            if indices.view(np.uint32).max(initial=0) >= n_words:
-                raise ValueError("indices.bin has a column outside the vocabulary")
-            if not 0 <= data.min(initial=0) <= data.max(initial=0) < np.inf:
-                raise ValueError("data.bin has a count that is negative or not finite")
-            wrong = row_hashes(wrap(data, indices, edges[first : last + 1] - start, n_words)) != hashes[first:last]
-            if wrong.any():
-                raise ValueError(f"row {top + first + wrong.argmax()} does not match its hash")
-        yield hashes
+def _check_rows(counts: sparse.csr_matrix, hashes: np.ndarray, rows: range) -> None:
+    block = take_rows(counts, rows)
+    if block.indices.view(np.uint32).max(initial=0) >= counts.shape[1]:
+        raise ValueError("indices.bin has a column outside the vocabulary")
+    if not 0 <= block.data.min(initial=0) <= block.data.max(initial=0) < np.inf:
+        raise ValueError("data.bin has a count that is negative or not finite")
+    if (wrong := row_hashes(block) != hashes[rows.start : rows.stop]).any():
+        raise ValueError(f"row {rows[wrong.argmax()]} does not match its hash")
 
 
 class CheckedOnUse(sparse.csr_matrix):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -81,11 +81,10 @@ class Record:
 
     @cached_property
     def _fingerprint(self) -> str:
-        return fingerprint_of(self.counts.shape, self.vocabulary, [self._hashes])
+        return fingerprint_of(self.counts.shape, self.vocabulary, self._hashes)
 
 
-def fingerprint_of(shape: Sequence[int], vocabulary: list[str] | None, hashes: Iterable[np.ndarray]) -> str:
+def fingerprint_of(shape: Sequence[int], vocabulary: list[str] | None, hashes: np.ndarray) -> str:
     digest = hashlib.sha256(json.dumps([[int(size) for size in shape], vocabulary]).encode())
-    for block in hashes:
-        digest.update(block.data)
+    digest.update(hashes.data)
     return digest.hexdigest()[:32]

@@ -60,7 +60,7 @@ def load(folder: Path, kind: type[R]) -> R:
         counts, hashes = _map_counts(folder, summary["documents"], summary["vocabulary"], manifest["entries"])
         if vocabulary is not None and len(vocabulary) != counts.shape[1]:
             raise ValueError("vocabulary.json has the wrong length")
-        check = partial(check_counts, folder, counts, vocabulary, manifest["fingerprint"])
+        check = partial(check_counts, folder, counts, hashes, vocabulary, manifest["fingerprint"])
         if 8 * (counts.nnz + len(hashes)) <= _CHECKED_ON_OPENING:
             check()
         else:

@@ -17,7 +17,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from torchtopics.errors import InputError
-from torchtopics.formats.columns import is_number, n_words
+from torchtopics.formats.columns import TEXT_NAMES, is_number, n_words
 from torchtopics.formats.files import first_lines, read_lines
 from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS, ReadOptions
 
@@ -125,12 +125,14 @@ class Dialect:
         return re.sub(rf"\\([{self._mark}\\])|{self._mark}({self._mark})", r"\1\2", text)
 
     def _are_rows(self, lines: list[str], quotes_are_used: bool) -> bool:
-        """Whether the lines of one record have as many fields each, and ids, labels or numbers in one column."""
+        """Whether the lines of one record have as many fields each, and are many or have ids in one column."""
         n_gaps = lines[0].count(self._delimiter)
         if not n_gaps or any(line.count(self._delimiter) != n_gaps for line in lines):
             return False
         if quotes_are_used and self.separator != "\t" and len(lines) <= 3:
             return False
+        if len(lines) > 3 and not any(line[:1].isspace() or f"{self._delimiter} " in line for line in lines):
+            return True
         for column in zip(*(line.rstrip("\r\n").split(self._delimiter) for line in lines), strict=True):
             shapes = {_RUNS.sub(lambda run: "0" if run[1] else "a", cell) for cell in column}
             if len(shapes) == 1 and re.fullmatch(r"\S*[0a]\S*", min(shapes)):
@@ -195,7 +197,7 @@ def find_dialect(path: Path, options: ReadOptions) -> Split:
         return share, -split.misfits, separator == "\t", len(separator) == 1
 
     best, *others = sorted(tables, key=merit, reverse=True)
-    if others and merit(others[0]) == merit(best):
+    if others and merit(others[0]) == merit(best) and merit(best)[0] > 0.5:
         readings = [f"--separator {s.dialect.separator!r} gives {str(s.rows[0])[:100]}" for s in (best, others[0])]
         raise InputError(f"{path} can be cut into columns in two ways. Choose one: {'; '.join(readings)}.")
     return best
@@ -244,7 +246,8 @@ def _is_table(split: Split) -> bool:
     is_even = split.width > 1 and len(fitting) >= max(2, split.misfits, sum(map(bool, rows)) / 4)
     if split.dialect.separator.endswith(" "):
         has_numbers = any(all(map(is_number, column[1:])) for column in zip(*fitting, strict=True))
-        return is_even and (fitting[0] in names or has_numbers)
+        is_named = any(cell.casefold() in TEXT_NAMES for row in names for cell in row if row is rows[0])
+        return is_named or (is_even and (fitting[0] in names or has_numbers))
     return is_even or any(row is rows[0] or not any(map(is_number, row)) for row in names)
 
 

@@ -50,7 +50,7 @@ def read_files(root: Path, paths: Sequence[Path], encoding: str, account: Accoun
         yield record | {"folder": "/".join(name.parts[:-1])} if has_subfolders else record
 
 
-def read_mailbox(path: Path, account: Account) -> Iterator[dict[str, Any]]:
+def read_mailbox(path: Path, encoding: str, account: Account) -> Iterator[dict[str, Any]]:
     """The messages of an mbox file, each of which follows a line that starts with "From "."""
     lines: list[bytes] = []
     with opened(path) as file:
@@ -58,7 +58,7 @@ def read_mailbox(path: Path, account: Account) -> Iterator[dict[str, Any]]:
             if not line.startswith(b"From "):
                 lines.append(line[1:] if line.startswith(b">From ") else line)
             elif lines:
-                yield {"text": _mail(b"".join(lines), f"the mail above line {number + 1}", account)}
+                yield {"text": _mail(b"".join(lines), f"the mail above line {number + 1}", encoding, account)}
                 lines = []
 
 
@@ -124,7 +124,7 @@ class _Elements(HTMLParser):
 def _text_of(path: Path, name: str, encoding: str, account: Account) -> str:
     if suffix(path) == ".eml":
         with opened(path) as file:
-            return _mail(file.read(), name, account, encoding)
+            return _mail(file.read(), name, encoding, account)
     parts, size = [], 0
     for part in _pages(path) if suffix(path) in _LIBRARIES else read_lines(path, encoding):
         parts.append(part)
@@ -133,19 +133,22 @@ def _text_of(path: Path, name: str, encoding: str, account: Account) -> str:
     return "".join(parts)
 
 
-def _mail(content: bytes, name: str, account: Account, encoding: str = "utf-8") -> str:
+def _mail(content: bytes, name: str, encoding: str, account: Account) -> str:
     """The sender, the subject and the body, decoded. The word rules know mail by those two headers."""
     mail = email.message_from_bytes(content.removeprefix(b"\xef\xbb\xbf"), policy=email.policy.default)
     body: Any = mail.get_body(("plain", "html"))
     for attachment in mail.iter_attachments():
         account.skip(f"{attachment.get_filename() or attachment.get_content_type()} in {name}", "an attachment")
+    if body is not None and body.get_content_charset("us-ascii") == "us-ascii":  # the default, and often untrue
+        body.set_param("charset", encoding)
     try:
-        text = body.get_payload(decode=True).decode(body.get_content_charset(encoding)) if body is not None else ""
-    except (LookupError, UnicodeError) as error:
+        text = body.get_content() if body is not None else ""
+    except LookupError as error:
         raise InputError(
-            f"{name}: the body cannot be decoded ({error}). If it names no charset, pass --encoding."
+            f"{name} names a charset that is not known ({error}). Correct it, or remove the file."
         ) from error
     sender = next((" ".join(value.split()) for key, value in mail.raw_items() if key.lower() == "from"), "")
+    sender = sender.encode(errors="surrogateescape").decode(errors="replace")
     subject = " ".join(mail.get("subject", "").split())
     return f"From: {sender}\nSubject: {subject}\n\n{text}" if mail.keys() else text
 

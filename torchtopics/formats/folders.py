@@ -11,12 +11,13 @@ from torchtopics.formats.columns import list_names
 from torchtopics.formats.companions import companions, files_of_10x
 from torchtopics.formats.documents import is_document, is_plain
 from torchtopics.formats.files import first_lines, plain_name, suffix
-from torchtopics.formats.kinds import COUNT_FORMATS, format_by_content, format_by_name, format_of, is_markup
+from torchtopics.formats.kinds import COUNT_FORMATS, format_by_content, format_by_name, is_markup, is_one_document
 from torchtopics.formats.layout import Account
 from torchtopics.formats.options import ReadOptions
 from torchtopics.formats.sources import in_natural_order
 
 _FEW_TEXTS = 20
+_NOT_DATA = "hidden, or a program's own"
 _PAPERWORK = re.compile(
     r"(?:(?i:read_?me|licen[cs]e|copying|changelog|stop_?words)|CHANGES|NOTICE|CITATION)(?:\.|$)"
 ).match
@@ -42,8 +43,12 @@ def select(sources: Sequence[Path], options: ReadOptions, account: Account) -> S
     if len(sources) == 1:
         if not files:
             return _in_folder(sources[0], options, account)
-        return Selection(files[0].parent, files, format_of(files[0], options) == "files")
-    used = {other for path in files if format_by_name(path) in COUNT_FORMATS for other in companions(path)}
+        return Selection(files[0].parent, files, is_one_document(files[0], options))
+    used = _companions(files, options)
+    for path in files:
+        if _SYSTEM(path.name) and path.name[0] == "_":  # a pattern such as parts/* matches these too
+            account.skip(path.name, _NOT_DATA)
+            used.add(path)
     files = [path for path in files if path not in used]
     are_documents = options.format == "files" or (
         options.format is None and all(map(is_document, files)) and not _hold_many(files, options)
@@ -53,6 +58,8 @@ def select(sources: Sequence[Path], options: ReadOptions, account: Account) -> S
         for path in sources
         if path not in used
     ]
+    if not parts:
+        raise InputError(f"None of {list_names([path.name for path in sources])} holds documents.")
     if len({part.are_documents for part in parts}) > 1:
         raise InputError("Some of the sources are documents and others are tables or counts. Read them separately.")
     paths = [Path(os.path.abspath(path)) for part in parts for path in part.paths]  # noqa: PTH100 (links stay)
@@ -67,9 +74,7 @@ def _in_folder(folder: Path, options: ReadOptions, account: Account) -> Selectio
     used = set(paths)
     if not are_documents:
         paths.sort(key=in_natural_order)
-        used.update(
-            other for path in paths if format_by_name(path) in (*COUNT_FORMATS, None) for other in companions(path)
-        )
+        used |= _companions(paths, options)
     for path in files:
         if path not in used:
             reason = "not a document" if are_documents else "beside the data"
@@ -96,6 +101,8 @@ def _choose(folder: Path, files: list[Path], options: ReadOptions) -> tuple[list
     few = len(texts) <= _FEW_TEXTS or len(paperwork) > len(texts) / 2
     data = [path for path in files if not _BESIDE_DATA(path.name) and _is_data(path, few, options)]
     others = [path for path in texts if not _BESIDE_DATA(path.name) and path not in data] if few else texts
+    if len(papers := [path for path in others if suffix(path) in (".pdf", ".docx")]) <= 3:  # a codebook or an article
+        others = [path for path in others if path not in papers]
     if chosen := [path for path in data if options.format and format_by_name(path) == options.format]:
         return chosen, False
     if data and few and _size(data) > _size(others):
@@ -131,7 +138,7 @@ def _walk(root: Path, folder: Path, seen: set[Path], account: Account) -> Iterat
     for entry in entries:
         path, reason = folder / entry.name, None
         if _SYSTEM(entry.name):
-            reason = "hidden, or a program's own"
+            reason = _NOT_DATA
         elif entry.is_symlink() and not os.path.exists(path):  # noqa: PTH110
             reason = "a broken link"
         elif entry.is_file():
@@ -147,14 +154,17 @@ def _walk(root: Path, folder: Path, seen: set[Path], account: Account) -> Iterat
             account.skip(path.relative_to(root).as_posix(), reason)
 
 
+def _companions(paths: list[Path], options: ReadOptions) -> set[Path]:
+    """The vocabularies, genes and barcodes of those of the files that hold counts."""
+    few = len(paths) <= _FEW_TEXTS
+    counts = [path for path in paths if format_by_name(path) in (*COUNT_FORMATS, None) and _is_data(path, few, options)]
+    return {other for path in counts for other in companions(path)}
+
+
 def _is_data(path: Path, look_inside: bool, options: ReadOptions) -> bool:
     if is_plain(path) or suffix(path) == ".dat":
-        return look_inside and _format_inside(path, options) in COUNT_FORMATS
+        return look_inside and format_by_content(path, ReadOptions(encoding=options.encoding)) in COUNT_FORMATS
     return format_by_name(path) is not None
-
-
-def _format_inside(path: Path, options: ReadOptions) -> str:
-    return format_by_content(path, ReadOptions(encoding=options.encoding))
 
 
 def _are_numbered(paths: list[Path]) -> bool:

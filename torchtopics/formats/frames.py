@@ -63,7 +63,7 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, known: Known, account:
         name, id_column = choose_columns(sample, options, known, account)
         table, own_ids = with_ids(frame.drop(columns=name))
         return TextFrame(frame[name].tolist(), table, id_column or own_ids, name)
-    if options.id_column not in (None, "none", *frame.index.names):
+    if options.id_column and options.id_column not in ("none", *frame.index.names):
         given = require_column(list(frame.columns), options.id_column, "--id-column")
         words = [word for word in words if word != given]
     if has_names and not _is_sparse(frame):

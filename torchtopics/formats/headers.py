@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from textwrap import shorten
 from typing import NamedTuple
 
 from torchtopics.errors import InputError
@@ -31,7 +30,7 @@ class Header(NamedTuple):
 def find_header(path: Path, grid: list[Cells], start: int | None, options: ReadOptions, usual: str | None) -> Header:
     """`grid` holds the first rows, `start` is where the table starts if that is given, and `usual` a model's column."""
     named = (options.text_column, options.id_column, options.user_column, options.item_column, usual)
-    given = {str(name).strip().casefold() for name in named if name and not str(name).isdecimal()}
+    given = {str(name).strip().casefold() for name in named if name and not str(name).isdecimal()} - {"none"}
     grid = [row if any(map(str.strip, row)) else [] for row in grid]
     places = [place for place in range(start or 0, len(grid)) if grid[place]]
     if not places:
@@ -45,12 +44,12 @@ def find_header(path: Path, grid: list[Cells], start: int | None, options: ReadO
     if options.header or options.header_rows or _has(grid[top], given):
         return Header(top, n_rows)
     if (is_header := _is_header(grid[top], grid[top + n_rows :])) is None:
-        is_narrow = 2 <= width <= 4 and all(is_number(cell) for cell in grid[top][2:])
+        is_narrow = 3 <= width <= 4 and all(is_number(cell) for cell in grid[top][2:])
+        cells = [cell[:30] + "…" * (len(cell) > 30) for cell in grid[top][:6]]
+        hint = " Columns without names go by number, as in --user-column 1 --item-column 2." * is_narrow
         raise InputError(
-            f"{path} may have no header: its first row, {[shorten(cell, 30, placeholder='…') for cell in grid[top][:6]]}, looks like those under it. "
-            "If it is data, pass --no-header (in Python, header=False); if it names the columns, pass --header."
-            + " Columns without names go by number, as in --user-column 1 --item-column 2."
-            * (is_narrow and width > 2)
+            f"{path} may have no header: its first row, {cells}, looks like those under it. "
+            f"If it is data, pass --no-header (in Python, header=False); if it names the columns, pass --header.{hint}"
         )
     return Header(top, n_rows) if is_header else Header(min(first_full, top), 0)
 
@@ -71,7 +70,11 @@ def _is_header(row: Cells, below: list[Cells]) -> bool | None:
 
 
 def _signs(row: Cells, below: list[Cells]) -> set[str]:
-    """How the cells of a row compare with their columns."""
+    """How the cells of a row compare with their columns.
+
+    Those in `_ALIKE` speak for data. For a header speak a "usual" name, a "name" above numbers and, more weakly,
+    something "short" or a question above running text.
+    """
     signs = set()
     for place, (cell, values, n_rows) in enumerate(_columns(row, below)):
         if cell.casefold() in _USUAL_NAMES and cell not in values:
@@ -103,37 +106,34 @@ def _below_titles(grid: list[Cells], places: list[int], width: int, given: set[s
     """A title fills few of the columns, or stands above a row that is plainly the header."""
     used = _usual([len(_filled(grid[place])) for place in places])
 
-    def heads(place: int, by: set[str]) -> bool:
+    def heads(place: int, *by: str) -> bool:
         signs = _signs(grid[place], grid[place + 1 :])
-        return _has(grid[place], given) or (bool(signs & by) and not signs & (_ALIKE - {"prose"}))
+        return _has(grid[place], given) or (not signs.isdisjoint(by) and not signs & (_ALIKE - {"prose"}))
 
+    if width == 1:  # any answer could pass for a title, so only a comment or a line set apart above a name does
+        named = next((place for place in places[:6] if _has(grid[place], _USUAL_NAMES | given)), places[0])
+        is_apart = places[1:2] == [named] and not grid[named - 1]
+        are_comments = all(grid[place][0].startswith(("# ", "```")) for place in places if place < named)
+        return named if is_apart or are_comments or _has(grid[named], given - _USUAL_NAMES) else places[0]
     for order, (place, after) in enumerate(pairwise(places[:_TITLES_WITHIN])):
         row, filled, under = grid[place], _filled(grid[place]), grid[after]
-        if (
-            width == 1
-            and row[0].startswith(("# ", "```"))
-            and any(_has(grid[p], _USUAL_NAMES) for p in places[order + 1 : order + 6])
-        ):
-            continue
         is_named = _has(row, _USUAL_NAMES)
         is_sentence = any(cell.startswith(" ") for cell in row[1:]) or any(map(_is_numeric, filled))
         is_index = len(row) == width == 2 and not row[0]
         # Names for groups of columns leave gaps, or repeat, where the row under them has names of its own.
         has_gaps = not all(row[1 : len(_filled(under))]) or len(set(filled)) < len(filled)
-        if has_gaps and len(row) == len(under) == len(set(_filled(under))) and heads(after, {"name", "usual"}):
+        if has_gaps and len(row) == len(under) == len(set(_filled(under))) and heads(after, "name", "usual"):
             continue
-        if _has(row, given) or (is_named and len(filled) >= min(2, width)):
+        if _has(row, given) or (is_named and len(filled) > 1):
             return place
         if len(row) < used or len(filled) > width or (len(filled) <= max(1, used // 2) < used and not is_index):
             could_head = after == place + 1 and (len(filled) > 1 or is_named) and not is_sentence
-            if could_head and len(_filled(under)) >= used and not heads(after, {"name", "usual"}):
+            if could_head and len(_filled(under)) >= used and not heads(after, "name", "usual"):
                 return place  # a header with too few or too many names
-            continue
-        if is_sentence and heads(after, {"name", "usual", "short"} if width > 1 else {"usual"}):
-            continue
-        apart = next((later for later in places[order + 1 : order + 10] if not grid[later - 1]), None)
-        if apart is None or not heads(apart, {"name", "usual"}) or "prose" in _signs(grid[apart], grid[apart + 1 :]):
-            return place
+        elif not (is_sentence and heads(after, "name", "usual", "short")):
+            apart = next((later for later in places[order + 1 : order + 10] if not grid[later - 1]), None)
+            if apart is None or not heads(apart, "name", "usual") or "prose" in _signs(grid[apart], grid[apart + 1 :]):
+                return place
     return places[-1] if _has(grid[places[-1]], _USUAL_NAMES | given) else places[0]
 
 
@@ -152,7 +152,7 @@ def _count_label_rows(header: Cells, below: list[Cells]) -> int:
     units = [cell for cell, values, n_rows in _columns(row, below[1:]) if n_rows >= 3 and _are_numbers(values)]
     if any(map(_is_numeric, units)):
         return 0
-    only_units = 0 < len(list(filter(None, units))) == len(_filled(row)) and _filled(row) != ["NA"] * len(_filled(row))
+    only_units = 0 < len(list(filter(None, units))) == len(_filled(row)) and "NA" not in units
     return int(only_units or len({cell.casefold() for cell in units} - _MISSING) > 1)
 
 

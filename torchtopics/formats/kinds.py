@@ -55,11 +55,13 @@ def format_by_name(path: Path) -> str | None:
     return next((kind for kind, suffixes in SUFFIXES.items() if suffix(path) in suffixes.split()), None)
 
 
+def is_one_document(path: Path, options: ReadOptions) -> bool:
+    return options.format == "files" if options.format else suffix(path) in WHOLE_SUFFIXES and not options.document_tag
+
+
 def format_of(path: Path, options: ReadOptions) -> str:
-    if options.format is not None:
-        return options.format
-    if suffix(path) in WHOLE_SUFFIXES and not options.document_tag:
-        return "files"
+    if options.format is not None or is_one_document(path, options):
+        return options.format or "files"
     if (kind := format_by_name(path)) in _TEXT_FORMATS:
         with opened(path) as file:
             true_suffix = suffix_by_signature(file.read(16))

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from torchtopics.errors import InputError
@@ -21,6 +22,16 @@ from torchtopics.formats.records import flatten, in_batches, read_batches
 _NO_COLUMNS = ("lines", "mbox")
 
 
+class Table(NamedTuple):
+    """A file that is being read, and its name among the others."""
+
+    path: Path
+    name: str
+    kind: str
+    first: Batch
+    batches: Iterator[Batch]
+
+
 def open_files(
     sources: Sequence[Path], options: ReadOptions, known: Known, account: Account, scratch: Path | None = None
 ) -> Counts | Texts:
@@ -33,18 +44,23 @@ def open_files(
     names = {path: path.relative_to(root).as_posix() for path in paths}
     if len(paths) > 1:
         account.note(f"Read {len(paths):,} files, from {names[paths[0]]} to {names[paths[-1]]}.")
-    if format_of(paths[0], options) in COUNT_FORMATS:
-        parts = []
-        for path in paths:
-            if (kind := format_of(path, options)) not in COUNT_FORMATS:
-                raise InputError(f"{paths[0]} holds counts, but {path} does not. Read them separately.")
-            parts.append(matrixfiles.read_matrix(path, kind, options, known, account, scratch))
-        return matrixfiles.join(parts, [names[path] for path in paths], scratch)
+    kinds = {path: format_of(path, options) for path in paths if len(paths) == 1 or path.stat().st_size}
+    for path in [path for path in paths if path not in kinds]:
+        account.skip(names[path], "empty")
+    if counts := [path for path, kind in kinds.items() if kind in COUNT_FORMATS]:
+        if others := kinds.keys() - counts:
+            raise InputError(f"{counts[0]} holds counts, but {min(others)} does not. Read them separately.")
+        parts = [matrixfiles.read_matrix(path, kinds[path], options, known, account, scratch) for path in counts]
+        return matrixfiles.join(parts, [names[path] for path in counts], scratch)
+    return _from_tables(sources[0], _tables(kinds, names, options, known, account), options, known, account, scratch)
 
-    tables = _tables(root, paths, options, known, account)
+
+def _from_tables(
+    source: Path, tables: Iterator[Table], options: ReadOptions, known: Known, account: Account, scratch: Path | None
+) -> Counts | Texts:
     if (opening := next(tables, None)) is None:
-        raise InputError(f"{sources[0]} has no documents.")
-    path, kind, first, batches = opening
+        raise InputError(f"{source} has no documents.")
+    path, name, kind, first, batches = opening
     sample = sample_of(first)
     if kind in _NO_COLUMNS and options.table in (None, "texts") and not options.transpose:
         rest = _with_columns(tables, ["text"], False)
@@ -58,12 +74,12 @@ def open_files(
         rest = _with_columns(tables, list(filter(None, long)), is_nested)
         return counttables.read_long(path, chain(batches, rest), long, account)
     if words := counttables.find_word_columns(path, sample, options, known):
-        read, parts = [path], [counttables.read_wide(path, batches, words, options, known, account)]
-        for path, _, first, batches in tables:
+        names, parts = [name], [counttables.read_wide(path, batches, words, options, known, account)]
+        for path, name, _, first, batches in tables:
             words = counttables.find_word_columns(path, sample_of(first), replace(options, table="wide"), known)
             parts.append(counttables.read_wide(path, chain([first], batches), words or [], options, known, account))
-            read.append(path)
-        return matrixfiles.join(parts, [names[path] for path in read], scratch)
+            names.append(name)
+        return matrixfiles.join(parts, names, scratch)
     text_column, id_column = choose_columns(sample, options, known, account)
     rest = _with_columns(tables, list(filter(None, [text_column, id_column])), is_nested)
     return Texts(chain(batches, rest), text_column, id_column)
@@ -84,48 +100,36 @@ def choose_columns(sample: Sample, options: ReadOptions, known: Known, account: 
     return text_column, id_column
 
 
-Table = tuple[Path, str, Batch, Iterator[Batch]]  # a file, its format, its first batch and its other batches
-
-
-def _tables(root: Path, paths: list[Path], options: ReadOptions, known: Known, account: Account) -> Iterator[Table]:
-    """A later part may be too short to show its own layout, so it takes that of the first file of its format."""
-    firsts: dict[str, ReadOptions] = {}
-    for path in paths:
-        name = path.relative_to(root)
-        if len(paths) > 1 and path.stat().st_size == 0:
-            account.skip(name.as_posix(), "empty")
-            continue
-        if (kind := format_of(path, options)) in (*COUNT_FORMATS, "files"):
-            raise InputError(f"{path} is not a table, as {paths[0]} is. Read them separately.")
+def _tables(
+    kinds: dict[Path, str], names: dict[Path, str], options: ReadOptions, known: Known, account: Account
+) -> Iterator[Table]:
+    """A later part may be too short to show whether it has a header, so the first one tells."""
+    for path, kind in kinds.items():
+        if kind == "files":
+            raise InputError(f"{path} is one document, but other files are tables. Read them separately.")
         account.settle(format=kind)
-        account.source = name.as_posix() if len(paths) > 1 else ""
-        usual = account.layout.text_column or known.text_column
-        batches = read_batches(path, kind, firsts.get(kind, options), usual, account)
-        batches = map(_with_partitions(name), batches)
+        account.source = names[path] if len(names) > 1 else ""
+        own = replace(options, header=False) if account.layout.header is False else options
+        batches = read_batches(path, kind, own, account.layout.text_column or known.text_column, account)
+        batches = map(partial(_with_partitions, Path(names[path])), batches)
         if first := next(batches, None):
-            if account.layout.header is False:
-                firsts.setdefault(kind, replace(options, header=False))
-            yield path, kind, first, batches
-        elif len(paths) > 1:
+            yield Table(path, names[path], kind, first, batches)
+        else:
             account.skip("", "empty")
         account.source = ""
 
 
-def _with_partitions(name: Path) -> Any:
+def _with_partitions(name: Path, batch: Batch) -> Batch:
     """Spark and Arrow move a column into the names of folders, such as `year=2020`."""
     pairs = [map(unquote, part.split("=", 1)) for part in name.parts[:-1] if "=" in part[1:]]
     values = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
-
-    def add(batch: Batch) -> Batch:
-        n_rows = len(next(iter(batch.values()), ()))
-        return batch | {key: [value] * n_rows for key, value in values.items() if key not in batch}
-
-    return add
+    n_rows = len(next(iter(batch.values()), ()))
+    return batch | {key: [value] * n_rows for key, value in values.items() if key not in batch}
 
 
 def _with_columns(tables: Iterator[Table], wanted: list[str], is_nested: bool) -> Iterator[Batch]:
     """The batches of the later files, with the first one's spelling of the columns that matter."""
-    for path, kind, first, batches in tables:
+    for path, _, kind, first, batches in tables:
         if is_nested and kind not in _NO_COLUMNS:
             first, batches = flatten(first), map(flatten, batches)
         spelling = {find_column(list(first), name): name for name in wanted}

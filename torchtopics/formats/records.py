@@ -41,7 +41,7 @@ def read_batches(path: Path, kind: str, options: ReadOptions, usual: str | None,
     elif kind == "markup":
         records = read_markup(path, options, account)
     elif kind == "mbox":
-        records = read_mailbox(path, account)
+        records = read_mailbox(path, options.encoding, account)
     else:
         is_array = re.match(r"\s*\[\s*(\{|$)", "".join(first_lines(path, options.encoding, 1)))
         records = (_json if kind == "json" or is_array else _json_lines)(path, options.encoding, account)

@@ -65,9 +65,7 @@ def _expand(sources: Sources) -> list[str]:
     names = []
     for source in [sources] if isinstance(sources, str | bytes) or not isinstance(sources, Iterable) else sources:
         if not isinstance(source, str | os.PathLike):
-            raise InputError(
-                f"Expected a path, or a list of paths, but got {type(source).__name__}. For a matrix, use Corpus.from_counts."
-            )
+            raise InputError(f"Expected paths, but got {type(source).__name__}. For a matrix, use Corpus.from_counts.")
         name = os.fspath(source)
         if not name.strip():
             raise InputError("The path is empty. Name a file or a folder, or . for the working folder.")
