@@ -5,7 +5,7 @@ Arrow parses the records. It accepts any quotation mark and counts no lines, so 
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -33,35 +33,21 @@ class Dialect:
     separator: str
     quote: str
 
-    def records(self, path: Path, lines: Iterable[tuple[int, str]], wary: bool) -> Iterator[tuple[int, str]]:
+    def records(self, path: Path, lines: Iterator[tuple[int, str]], wary: bool) -> Iterator[tuple[int, str]]:
         """Each record's first line number and its text. If `wary`, a field may not swallow what look like rows."""
-        mark, is_whole = self._mark, self._record.fullmatch
-        if not mark:
-            yield from lines
-            return
-        parts: list[str] = []
-        start = size = n_quoted = 0
-        for number, line in lines:
-            if mark not in line and not parts:
-                yield number, line
-                continue
-            if mark not in line and (size := size + len(line)) <= MAX_DOCUMENT_CHARACTERS:
-                parts.append(line)
-                continue
-            text, start, size = (mark + line, start, size + len(line)) if parts else (line, number, len(line))
-            parts.append(line)
-            if is_whole(text):
-                if wary and len(parts) > 1 and self._are_rows(parts, n_quoted > 0):
-                    raise InputError(
-                        f"{path}, line {start}: a quotation mark opens a field that runs to line {number}, over what "
-                        "look like rows. If they are rows, pass --quote none; if they are one field, --quote double."
-                    )
-                yield start, "".join(parts)
-                parts, n_quoted = [], n_quoted + 1
-            elif size > MAX_DOCUMENT_CHARACTERS or not is_whole(text + mark):
-                raise self._fault(path, start, "a quoted field is not closed where it should end")
-        if parts:
-            raise self._fault(path, start, "a quotation mark is not closed, or the file is cut short")
+        mark, is_whole, n_quoted = self._mark, self._record.fullmatch, 0
+        for start, line in lines:
+            if mark and mark in line:
+                if not is_whole(line):
+                    parts = self._rest_of_record(path, start, line, lines)
+                    if wary and self._are_rows(parts, n_quoted > 0):
+                        raise InputError(
+                            f"{path}, line {start}: a quotation mark opens a field of {len(parts)} lines that look "
+                            "like rows. If they are rows, pass --quote none; if they are one field, --quote double."
+                        )
+                    line = "".join(parts)
+                n_quoted += 1
+            yield start, line
 
     def cells(self, record: str) -> list[str]:
         """One record's fields, however many."""
@@ -123,6 +109,23 @@ class Dialect:
         if self.quote == "double":
             return text.replace('""', '"')
         return re.sub(rf"\\([{self._mark}\\])|{self._mark}({self._mark})", r"\1\2", text)
+
+    def _rest_of_record(self, path: Path, start: int, line: str, lines: Iterator[tuple[int, str]]) -> list[str]:
+        """The lines of a record whose first ends inside a quoted field."""
+        mark, is_whole = self._mark, self._record.fullmatch
+        parts, size, text = [line], 0, line
+        while is_whole(text + mark):
+            for _, line in lines:
+                parts.append(line)
+                if (size := size + len(line)) > MAX_DOCUMENT_CHARACTERS:
+                    raise self._fault(path, start, f"a quoted field runs past {MAX_DOCUMENT_CHARACTERS:,} characters")
+                if mark in line and (self.quote != "double" or mark in line.replace('""', "")):
+                    break
+            else:
+                raise self._fault(path, start, "a quotation mark is not closed, or the file is cut short")
+            if is_whole(text := mark + line):
+                return parts
+        raise self._fault(path, start, "a quoted field is not closed where it should end")
 
     def _are_rows(self, lines: list[str], quotes_are_used: bool) -> bool:
         """Whether the lines of one record have as many fields each, and are many or have ids in one column."""

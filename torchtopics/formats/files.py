@@ -104,9 +104,11 @@ def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
                         f"{path}, line {number}: over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters. "
                         "Split the line, or write JSON Lines with a document a line."
                     )
-                if number == 1 and "\0" in line:  # UTF-16 without a mark is valid UTF-8, but is not text
-                    raise InputError(f"{path}, line 1: this is not {encoding} text. {_ENCODINGS}")
-                yield line.removeprefix("\ufeff") if number == 1 else line
+                if number == 1:
+                    if "\0" in line:  # UTF-16 without a mark is valid UTF-8, but is not text
+                        raise InputError(f"{path}, line 1: this is not {encoding} text. {_ENCODINGS}")
+                    line = line.removeprefix("\ufeff")
+                yield line
     except UnicodeError as error:
         # The decoder reads ahead of the lines that were handed out.
         ahead = error.object[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
