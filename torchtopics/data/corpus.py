@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,7 @@ import pyarrow as pa
 from torchtopics.data import store
 from torchtopics.data.record import BLOCK, Record
 from torchtopics.errors import InputError
-from torchtopics.formats.columns import StoredTexts, require_column, take, to_frame, to_table
-from torchtopics.formats.found import Counts
+from torchtopics.formats.columns import StoredTexts, require_column, take, to_frame
 from torchtopics.formats.frames import from_parts
 from torchtopics.formats.layout import Account
 from torchtopics.formats.matrices import scramble, take_rows
@@ -60,31 +58,9 @@ class Corpus(Record):
         """
         return cls.of(from_parts(counts, vocabulary, columns), Account())
 
-    @classmethod
-    def of(cls, found: Counts, account: Account) -> "Corpus":
-        """The counts that a reader found, with its account of how it read them."""
-        return cls(
-            found.matrix,
-            found.vocabulary,
-            default_weighting=found.weighting,
-            id_column=found.id_column,
-            item_kind=found.item_kind,
-            _table=found.table,
-            **account.for_corpus(),
-        )
-
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a store, which `Corpus.read` opens at once. The folder must not hold anything yet."""
-        table = self._table if isinstance(self._table, pa.Table) else to_table(self.columns)
-        store.save(self, table, Path(folder))
-
-    @cached_property
-    def columns(self) -> pd.DataFrame:
-        """A row a document: its id and every column but the text."""
-        if self._table is None or isinstance(self._table, range):
-            rows = self._table or range(len(self))
-            return pd.DataFrame({self.id_column: np.arange(rows.start, rows.stop)})
-        return self._table if isinstance(self._table, pd.DataFrame) else to_frame(self._table)
+        store.save(self, Path(folder))
 
     def column(self, name: str) -> pd.Series:
         """One of `columns`, found in any case, without converting the others."""

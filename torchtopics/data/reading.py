@@ -42,7 +42,7 @@ def prepare(path: Sources, out: str | PathLike[str], **options: Any) -> Corpus:
     store.check_free(Path(out))
     with scratch_beside(Path(out).resolve()) as scratch, _opened(path, read_options, Known(), scratch) as found:
         if isinstance(found, Corpus):
-            limit_words(found, text_options).save(out)
+            store.save(limit_words(found, text_options), Path(out))
         else:
             count_into(found, text_options, Path(out))
     return store.load(Path(out), Corpus)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ import pyarrow as pa
 from scipy import sparse
 
 from torchtopics.data.summary import Summary
-from torchtopics.formats.layout import Layout, Skipped
+from torchtopics.formats.columns import to_frame
+from torchtopics.formats.found import Counts
+from torchtopics.formats.layout import Account, Layout, Skipped
 from torchtopics.formats.matrices import row_hashes, take_rows
 from torchtopics.text.words import Pipeline
 
@@ -38,6 +41,27 @@ class Record:
     deduplicate: bool = False
     layout: Layout | None = None
     skipped: list[Skipped] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, found: Counts, account: Account) -> Self:
+        """The counts that a reader found, with its account of how it read them."""
+        return cls(
+            found.matrix,
+            found.vocabulary,
+            default_weighting=found.weighting,
+            id_column=found.id_column,
+            item_kind=found.item_kind,
+            _table=found.table,
+            **account.for_corpus(),
+        )
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """A row a document: its id and every column but the text."""
+        if self._table is None or isinstance(self._table, range):
+            rows = self._table or range(len(self))
+            return pd.DataFrame({self.id_column: np.arange(rows.start, rows.stop)})
+        return self._table if isinstance(self._table, pd.DataFrame) else to_frame(self._table)
 
     @cached_property
     def removed_words(self) -> pd.DataFrame:

@@ -38,8 +38,9 @@ def check_free(folder: Path) -> None:
         raise InputError(f"{folder} exists already, and a store never overwrites. Remove it, or choose another folder.")
 
 
-def save(corpus: Record, columns: pa.Table, folder: Path) -> None:
+def save(corpus: Record, folder: Path) -> None:
     check_free(folder)
+    columns = corpus._table if isinstance(corpus._table, pa.Table) else to_table(corpus.columns)
     starts = range(0, len(corpus), _PIECE_DOCUMENTS)
     pieces = [range(start, min(start + _PIECE_DOCUMENTS, len(corpus))) for start in starts]
     with staged(folder.resolve()) as stage:
