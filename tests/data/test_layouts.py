@@ -295,7 +295,7 @@ def test_a_model_knows_its_header(here):
     assert lexicon.read("a.csv").texts == here.texts
 
 
-@pytest.mark.parametrize("options", [{"header": "no"}, {"quote": "'"}, {"separator": ""}, {"first_index": 2}])
+@pytest.mark.parametrize("options", [{"header": 0}, {"quote": "'"}, {"separator": ""}, {"first_index": 2}])
 def test_bad_read_options_are_named(here, options):
     with pytest.raises(InputError, match=next(iter(options))[:7]):
         Corpus.read("a.csv", **options)

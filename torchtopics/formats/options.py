@@ -97,7 +97,8 @@ class ReadOptions:
         for name in ("passage_words", "first_line", "header_rows"):
             check_count(name, getattr(self, name))
         for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) is not None and value not in choices:
+            value = getattr(self, name)  # pandas' header=0 equals False, but means the opposite
+            if value is not None and not (isinstance(value, type(choices[0])) and value in choices):
                 raise InputError(f"There is no {name} {value!r}. Choose from {', '.join(map(str, choices))}.")
         if self.separator is not None and (not self.separator or set(self.separator) & set('"\r\n')):
             raise InputError(f"{self.separator!r} cannot separate fields. Pass a character, or tab, space or none.")
