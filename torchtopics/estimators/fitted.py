@@ -55,6 +55,10 @@ class FittedModel(TransformerMixin, BaseEstimator):
     max_df: int | float | None = None
     max_words: int | None = None
     tokenizer: Callable[[str], Any] | None = None
+    phrases: bool | Sequence[str] | None = None
+    lemmas: bool | None = None
+    deduplicate: bool | None = None
+    word_rules: int | None = None
 
     def transform(self, X: Any, refine: bool = False) -> np.ndarray:
         """(documents, K) posterior means. `refine` goes on from the encoder's answer until each has converged."""
