@@ -43,7 +43,7 @@ def zipf_texts(function_words, n_docs=120):
         ('<p class="big">caf&eacute;<br />tea&nbsp;time</p><script>var x</script>', ["café", "tea", "time"]),
         ("if price <low and cost> high", ["cost", "high", "low", "price"]),
         ("RT @user_1: #Rain https://t.co/xyz?a=b www.example.org me@example.com bit.ly/abc", ["rain"]),
-        ("ＦＵＬＬ ﬁsh Cafe\u0301 STRASSE Straße", ["café", "fish", "full", "strasse"]),
+        ("ＦＵＬＬ ﬁsh Cafe\u0301 STRASSE Straße", ["café", "fish", "full", "straße"]),
         ("C++ and C# beat sci-fi, R&D and 2.5GHz", ["2.5ghz", "beat", "c#", "c++", "r&d", "sci-fi"]),
         ("l'homme qu'elle", ["elle", "homme"]),
         ("हिन्दी किताब", ["किताब", "हिन्दी"]),
@@ -125,7 +125,7 @@ def test_japanese_without_the_extra(monkeypatch):
         as_corpus(["猫が走った。"])
 
 
-@pytest.mark.parametrize("text", ["我喜欢学习自然语言处理", "ฉันชอบเรียนภาษาไทย"])
+@pytest.mark.parametrize("text", ["ຂ້ອຍມັກຮຽນພາສາລາວ", "ฉันชอบเรียนภาษาไทย"])
 def test_other_unspaced_scripts_need_a_tokenizer(text):
     with pytest.raises(InputError, match="tokenizer"):
         as_corpus([text])

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,26 +11,35 @@ from scipy import sparse
 from torchtopics.data.corpus import Corpus
 from torchtopics.data.inputs import Documents, recognize
 from torchtopics.data.options import split_options
+from torchtopics.data.scratch import moved
 from torchtopics.errors import InputError
 from torchtopics.formats.matrices import move_columns, wrap
+from torchtopics.text import first_rules, scripts
 from torchtopics.text.counting import Counter, Document, batches
-from torchtopics.text.options import Tokenizer
+from torchtopics.text.options import RULES_VERSION, Tokenizer
 from torchtopics.text.stoplists import stop_list
-from torchtopics.text.words import Pipeline, is_japanese
+from torchtopics.text.words import Pipeline
 
 
 @dataclass(frozen=True, repr=False)
 class Lexicon:
-    """A model's V columns, their words if it has any, and the way from text to them. Threads may share one."""
+    """A model's V columns, their words if it has any, and the way from text to them. Threads may share one.
+
+    `item_kind` and `deduplicate` are the corpus's. `word_rules` is the version that cuts text for a model of counts.
+    """
 
     n_words: int
     vocabulary: list[str] | None = None
     pipeline: Pipeline | None = None
     text_column: str | None = None
+    item_kind: str = "words"
+    deduplicate: bool = False
+    word_rules: int = RULES_VERSION
 
     @classmethod
     def of(cls, corpus: Corpus) -> "Lexicon":
-        return cls(int(corpus.counts.shape[1]), corpus.vocabulary, corpus.pipeline, corpus.text_column)
+        about = corpus.vocabulary, corpus.pipeline, corpus.text_column, corpus.item_kind, corpus.deduplicate
+        return cls(int(corpus.counts.shape[1]), *about)
 
     def to_json(self) -> dict[str, Any]:
         """Plain JSON values. A user's tokenizer is left out."""
@@ -43,7 +50,8 @@ class Lexicon:
         pipeline = state["pipeline"] and Pipeline.from_json(state["pipeline"], tokenizer)
         if state["vocabulary"] is not None and len(state["vocabulary"]) != state["n_words"]:
             raise InputError("The saved vocabulary does not match the number of columns. Restore the file from a copy.")
-        return cls(state["n_words"], state["vocabulary"], pipeline, state["text_column"])
+        later = state.get("item_kind", "words"), state.get("deduplicate", False), state.get("word_rules", 1)
+        return cls(state["n_words"], state["vocabulary"], pipeline, state["text_column"], *later)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -51,56 +59,54 @@ class Lexicon:
     def __repr__(self) -> str:
         return f"Lexicon({self.n_words:,} words)"
 
+    @property
+    def n_features(self) -> int:
+        """The width of the counts that the model was fitted on, before word options removed columns."""
+        return self.n_words + len(self.pipeline.dropped if self.pipeline else ())
+
     def corpus(self, data: Any) -> Corpus:
         """Count any data in the model's columns, with a row for each of its documents."""
-        found = recognize(data, self.text_column, self.n_words)
+        found = recognize(data, self.text_column, self.n_features)
+        about = {"vocabulary": self.vocabulary, "pipeline": self.pipeline, "item_kind": self.item_kind}
         if isinstance(found, Documents):
             counts, unknown = self._count(found.items)
-            return found.counted(counts, vocabulary=self.vocabulary, pipeline=self.pipeline, unknown_tokens=unknown)
+            return found.counted(counts, **about, unknown_tokens=unknown, deduplicate=self.deduplicate)
+        if self.deduplicate and not found.deduplicate:
+            found = replace(found, deduplicate=True)
         if found.vocabulary is None or self.vocabulary is None:
-            if found.pipeline is not None and found.counts.shape[1] != self.n_words:
-                raise InputError(_NO_WORDS)
-            if found.counts.shape[1] != self.n_words:
-                raise InputError(
-                    f"X has {found.counts.shape[1]} features, but torchtopics is expecting {self.n_words} features "
-                    "as input. Count new documents in the columns that it was fitted on, or pass their vocabulary too."
-                )
-            return found if found.vocabulary == self.vocabulary else replace(found, vocabulary=self.vocabulary)
-        if found.vocabulary == self.vocabulary and (found.texts is None or self._cuts_like(found.pipeline)):
+            return self._by_position(found)
+        is_cut_alike = found.texts is None or self._cuts_like(found.pipeline)
+        if found.vocabulary == self.vocabulary and is_cut_alike:
             return found
-        counts, unknown = self._match(found) if found.texts is None else self._count(found.texts)
-        return replace(
-            found,
-            counts=counts,
-            vocabulary=self.vocabulary,
-            pipeline=self.pipeline,
-            unknown_tokens=unknown,
-            _removed=None,
-        )
+        has_all = found.texts is None or (is_cut_alike and self._columns.keys() <= set(found.vocabulary))
+        counts, unknown = self._match(found) if has_all else self._count(found.texts or [])
+        return replace(found, counts=counts, **about, unknown_tokens=unknown, _removed=None)  # type: ignore[arg-type]
 
-    def read(self, path: str | PathLike[str], **options: Any) -> Corpus:
-        """Read a file, a folder or a store in the model's columns. The options are the fields of `ReadOptions`."""
+    def read(self, path: Any, **options: Any) -> Corpus:
+        """Read what `Corpus.read` does, in the model's columns. The options are the fields of `ReadOptions`."""
         from torchtopics.data.reading import load
 
         read_options, _ = split_options(options)
-        return self.corpus(load(Path(path), read_options, self.text_column, self.n_words))
+        return self.corpus(load(path, read_options, self.text_column, self.n_features))
 
     def tokens(self, text: str) -> list[tuple[str, int]]:
-        """The text in pieces that join back to it, each with its word's column, or -1."""
+        """The text in pieces that join back to it, each with its word's column, or -1. A phrase is one piece."""
         pieces, done = [], 0
-        for start, end, word in self._counter.pipeline.spans(text):
+        for start, end, word in self._counter.pipeline.spans(text, self._columns):
             if start >= done and word in self._columns:
                 pieces += [(text[done:start], -1), (text[start:end], self._columns[word])]
                 done = end
         return [piece for piece in [*pieces, (text[done:], -1)] if piece[0]]
 
     def word_ids(self, word: str) -> list[int]:
-        """The columns of a word as a user types it: none if it is unknown, and several for a phrase."""
-        pipeline = self._counter.pipeline
-        if word in self._columns:
-            return [self._columns[word]]
+        """The columns of a word as a user types it: none if it is unknown, and several for several words."""
+        pipeline, joined = self._counter.pipeline, "_".join(word.split())
+        for spelling in (word, joined, *[joined.lower()] * (joined != word)):
+            if spelling in self._columns:
+                return [self._columns[spelling]]
         if pipeline.source != "rules" and pipeline.tokenizer is None:
-            return []
+            words = pipeline.finder.join(list(map(pipeline.base, word.split())))
+            return [self._columns[words[0]]] if len(words) == 1 and words[0] in self._columns else []
         return [column for _, column in self.tokens(word) if column >= 0]
 
     @cached_property
@@ -111,16 +117,38 @@ class Lexicon:
     def _counter(self) -> Counter:
         if self.vocabulary is None:
             raise InputError(_NO_WORDS)
-        if self.pipeline is not None:
+        if self.pipeline is not None and self.pipeline.source != "counts":
             return Counter(self.pipeline, self.vocabulary)
-        # The counts came with words but no pipeline, so the built-in rules are the best match for them.
-        language = "ja" if is_japanese(self.vocabulary) else "en"
-        return Counter(Pipeline(language, stop_words=stop_list(language)), self.vocabulary)
+        # The counts came with words but no way from text to them, so the built-in rules are the best match.
+        sample = scripts.sample(self.vocabulary)
+        if self.word_rules == 1:
+            language = "ja" if scripts.is_japanese(sample) else "en"
+            return Counter(Pipeline(language, stop_words=first_rules.stop_list(language), rules=1), self.vocabulary)
+        language = [*scripts.unspaced_languages(sample), "en"][0]
+        stop_words = stop_list(language) | stop_list("en") | (self.pipeline.stop_words if self.pipeline else set())
+        return Counter(Pipeline(language, stop_words=stop_words), self.vocabulary)
 
     def _cuts_like(self, pipeline: Pipeline | None) -> bool:
         if pipeline is None or self.pipeline is None:
             return pipeline is self.pipeline
-        return (pipeline.source, pipeline.language) == (self.pipeline.source, self.pipeline.language)
+        return self.pipeline.cuts_like(pipeline)
+
+    def _by_position(self, found: Corpus) -> Corpus:
+        """Counts in the model's columns, or in those that it was fitted on before word options removed some."""
+        width = found.counts.shape[1]
+        if width == self.n_words:
+            return found if found.vocabulary == self.vocabulary else replace(found, vocabulary=self.vocabulary)
+        if self.pipeline is not None and width == self.n_features:
+            targets = np.full(width, -1)
+            targets[np.delete(np.arange(width), self.pipeline.dropped)] = np.arange(self.n_words)
+            counts = moved(found.counts, targets, self.n_words)
+            return replace(found, counts=counts, vocabulary=self.vocabulary, pipeline=self.pipeline)
+        if found.pipeline is not None and found.pipeline.source != "counts":
+            raise InputError(_NO_WORDS)
+        raise InputError(
+            f"X has {width} features, but torchtopics is expecting {self.n_features} features "
+            "as input. Count new documents in the columns that it was fitted on, or pass their vocabulary too."
+        )
 
     def _count(self, documents: Sequence[Document]) -> tuple[sparse.csr_matrix, int]:
         parts = list(map(self._counter.count, batches(documents))) or [self._counter.count([])]
@@ -129,8 +157,11 @@ class Lexicon:
         return self._without_unknown(parts[0] if len(parts) == 1 else sparse.vstack(parts, "csr"))
 
     def _match(self, corpus: Corpus) -> tuple[sparse.csr_matrix, int]:
-        targets = np.array([self._columns.get(word, self.n_words) for word in corpus.vocabulary or []])
-        if (targets == self.n_words).all():
+        pipeline = self.pipeline or Pipeline()
+        words = [word if word in self._columns else pipeline.base(word) for word in corpus.vocabulary or []]
+        # A stop word is no news, and the last column is for those that are.
+        targets = np.array([self._columns.get(w, -1 if w in pipeline.stop_words else self.n_words) for w in words])
+        if not self._columns.keys() & words:
             raise InputError(
                 f"The counts share no word with the model: theirs begin {(corpus.vocabulary or [])[:3]}, and its "
                 f"{(self.vocabulary or [])[:3]}. Check the vocabulary, or pass a bare matrix to match by position."

@@ -2,10 +2,10 @@
 
 import struct
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
-from typing import Any
+from itertools import chain, count
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -13,10 +13,11 @@ from scipy import sparse
 from torchtopics.errors import InputError
 from torchtopics.formats.matrices import gather
 from torchtopics.formats.options import MAX_WORDS
-from torchtopics.text.markup import mask
+from torchtopics.text.cutting import GAP
 from torchtopics.text.words import MAX_WORD_CHARACTERS, Pipeline
 
 Document = str | Sequence[str]
+_Value = TypeVar("_Value")
 
 BATCH_CHARACTERS = 16_000_000
 BATCH_DOCUMENTS = 100_000
@@ -27,7 +28,7 @@ _REMEMBERED = 500_000
 _pack = struct.Struct("i").pack
 
 
-def batches(documents: Sequence[Document], size: int = BATCH_CHARACTERS) -> Iterator[Sequence[Document]]:
+def batches(documents: Iterable[Document], size: int = BATCH_CHARACTERS) -> Iterator[Sequence[Document]]:
     """Consecutive documents of about `size` characters, or tokens, in all."""
     batch, filled = [], 0
     for document in documents:
@@ -40,13 +41,13 @@ def batches(documents: Sequence[Document], size: int = BATCH_CHARACTERS) -> Iter
         yield batch
 
 
-class _Memo(dict[str, bytes]):
+class _Memo(dict[str, _Value]):
     """Remembers a function's results, so that a hit is a dictionary look-up that `map` does without Python code."""
 
-    def __init__(self, function: Callable[[str], bytes]) -> None:
+    def __init__(self, function: Callable[[str], _Value]) -> None:
         self.function = function
 
-    def __missing__(self, key: str) -> bytes:
+    def __missing__(self, key: str) -> _Value:
         if len(self) > _REMEMBERED:
             self.clear()
         value = self.function(key)
@@ -59,7 +60,7 @@ class Counter:
     """Counts documents. Columns travel as packed int32, so a document's are one `bytes.join` away.
 
     With a `vocabulary`, column V collects the unknown words and removed words are not counted. Without, every word
-    gets a column when it is first seen.
+    gets a column when it is first seen, as it is cut; it takes its base form only if there are phrases to find.
     """
 
     def __init__(self, pipeline: Pipeline, vocabulary: Sequence[str] | None = None) -> None:
@@ -67,7 +68,11 @@ class Counter:
         self._vocabulary = vocabulary
         self._known = {word: _pack(column) for column, word in enumerate(vocabulary or ())}
         growing: dict[str, bytes] = defaultdict(map(_pack, count()).__next__)
-        self._by_word: dict[str, bytes] = growing if vocabulary is None else _Memo(self._look_up)
+        self._by_base: dict[str, bytes] = growing if vocabulary is None else _Memo(self._look_up)
+        self._by_word = growing if vocabulary is None else _Memo(lambda word: self._look_up(self._base(word)))
+        self._words = pipeline.cutter.words
+        self._bases = _Memo(self._base)
+        self._sequences = _Memo(lambda chunk: list(map(self._base, pipeline.cutter.sequence(chunk))))
         self._by_chunk = _Memo(self._cut) if pipeline.source == "rules" else self._by_word
         # Scanners that no thread is using, each with the columns of its chunks and where each chunk's begin.
         self._idle: deque[tuple[Any, np.ndarray, np.ndarray]] = deque()
@@ -79,11 +84,17 @@ class Counter:
     def count(self, documents: Sequence[Document]) -> sparse.csr_matrix:
         """Counts of documents x (V + 1), or documents x the words seen so far. Rows may be unsorted."""
         is_text = self.pipeline.source == "rules" and all(isinstance(document, str) for document in documents)
-        is_large = is_text and sum(map(len, documents)) >= SCAN_FROM_CHARACTERS
+        is_large = is_text and not self.pipeline.phrases and sum(map(len, documents)) >= SCAN_FROM_CHARACTERS
         counts = self._count_by_scanning(documents) if is_large else self._count_one_by_one(documents)
         if self._vocabulary is None and self._width > MAX_WORDS:
             raise InputError(f"The texts have over {MAX_WORDS:,} distinct words, the limit. Remove codes and ids.")
         return counts
+
+    def sequences(self, documents: Iterable[Document]) -> tuple[np.ndarray, np.ndarray]:
+        """The columns of the documents' words and gaps in order, with a gap after each, and where each ends."""
+        by_base = self._by_base.__getitem__
+        columns, indptr = _unpack([b"".join(map(by_base, [*self._sequence(document), GAP])) for document in documents])
+        return columns, indptr[1:]
 
     @property
     def _width(self) -> int:
@@ -92,10 +103,14 @@ class Counter:
     def _count_one_by_one(self, documents: Sequence[Document]) -> sparse.csr_matrix:
         join, chunks = b"".join, self.pipeline.chunks
         by_chunk, by_word = self._by_chunk.__getitem__, self._by_word.__getitem__
-        rows = [
-            join(map(by_chunk, chunks(document)) if isinstance(document, str) else map(by_word, _flat(document)))
-            for document in documents
-        ]
+        if self.pipeline.phrases:
+            joined = map(self.pipeline.finder.join, map(self._sequence, documents))
+            rows = [join(map(self._by_base.__getitem__, filter(None, words))) for words in joined]
+        else:
+            rows = [
+                join(map(by_chunk, chunks(document)) if isinstance(document, str) else map(by_word, _flat(document)))
+                for document in documents
+            ]
         columns, indptr = _unpack(rows)
         return gather(np.ones(len(columns), np.float32), columns, indptr, self._width)
 
@@ -108,7 +123,7 @@ class Counter:
         except IndexError:
             scanner, words, word_ptr = Scanner(), np.zeros(0, np.int32), np.zeros(1, np.int64)
         pieces: Iterator[Any] = batches(texts, _SCAN_CHARACTERS)
-        tallies = []
+        tallies, mask = [], self.pipeline.mask
         with ThreadPoolExecutor(1) as pool:
             for future in [pool.submit(scanner.scan, *encode(list(map(mask, piece)))) for piece in pieces]:
                 scan = future.result()
@@ -122,14 +137,24 @@ class Counter:
         parts = [future.result() for future in tallies]
         return sparse.vstack([sparse.csr_matrix(part, (len(part[2]) - 1, self._width)) for part in parts], "csr")
 
+    def _sequence(self, document: Document) -> list[str]:
+        """A document's base forms and gaps."""
+        chunks = self.pipeline.chunks(document) if isinstance(document, str) else _flat(document)
+        if isinstance(document, str) and self.pipeline.source == "rules":
+            return list(chain.from_iterable(map(self._sequences.__getitem__, chunks)))
+        return list(map(self._bases.__getitem__, chunks))
+
+    def _base(self, word: str) -> str:
+        return self.pipeline.base(_checked(word), self._known)
+
     def _cut(self, chunk: str) -> bytes:
-        words = self.pipeline.words(chunk)
+        words = self._words(chunk)
         return self._by_word[words[0]] if len(words) == 1 else b"".join(map(self._by_word.__getitem__, words))
 
     def _look_up(self, word: str) -> bytes:
         if word in self._known:
             return self._known[word]
-        return b"" if self.pipeline.reason_to_remove(_checked(word)) else _pack(self._width - 1)
+        return b"" if self.pipeline.reason_to_remove(word) else _pack(self._width - 1)
 
 
 def _unpack(rows: list[bytes]) -> tuple[np.ndarray, np.ndarray]:

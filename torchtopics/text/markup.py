@@ -17,6 +17,12 @@ _ATTRIBUTIONS = (re.compile(r":(?:(?<=writes:)|(?<=wrote:))"), re.compile(r"<(?<
 _PRONOUNS = [(word[0], re.compile(rf"{word}\b(?<!\w{word})")) for word in ("US", "WHO", "IT")]
 _CAPITALS_BEFORE = re.compile(r"\b[A-Z]{2,} \Z")
 _CAPITALS_AFTER = re.compile(r"(?:'S)? [A-Z]{2,}(?![\w-])")
+_LINE_ENDS = {
+    hyphen: re.compile(rf"{hyphen}(?<=[^\W_]{hyphen})[ \t]*+(?:\r\n?|\n)\f?[ \t]*+(?=[^\W_])")
+    for hyphen in "-\u2010\u00ad"
+}
+
+BROKEN = "\u2027"  # marks a hyphen that may or may not belong to its word
 
 
 def mask(text: str) -> str:
@@ -28,6 +34,15 @@ def mask(text: str) -> str:
     for letter, pronoun in _PRONOUNS:
         if letter in text:
             text = pronoun.sub(_lower_if_shouted, text)
+    return text
+
+
+def join_lines(text: str) -> str:
+    """Close up the words that a hyphen breaks at a line's end. Soft hyphens, which the rules drop, fill the gap."""
+    if "\n" in text or "\r" in text:
+        for hyphen, line_end in _LINE_ENDS.items():
+            if hyphen in text:
+                text = line_end.sub(_closed_up, text)
     return text
 
 
@@ -56,3 +71,11 @@ def _lower_if_shouted(word: re.Match[str]) -> str:
     text, start = word.string, word.start()
     shouted = _CAPITALS_AFTER.match(text, word.end()) or _CAPITALS_BEFORE.search(text, max(0, start - 20), start)
     return word[0].lower() if shouted else word[0]
+
+
+def _closed_up(gap: re.Match[str]) -> str:
+    """The hyphen of `EU-` and `Kommission`, or of `covid-` and `19`, is the word's own."""
+    hyphen, around = gap[0][0], gap.string[gap.start() - 1] + gap.string[gap.end()]
+    if hyphen != "\u00ad" and around.isalpha() and (around.islower() or around.isupper()):
+        hyphen = BROKEN
+    return hyphen.ljust(len(gap[0]), "\u00ad")

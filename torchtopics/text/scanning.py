@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from torchtopics.text.words import EDGES
+from torchtopics.text.cutting import EDGES
 
 _SPACE, _EDGE = 2, 1
 _KINDS = np.array(

@@ -1,23 +1,42 @@
-"""Which of the words that were counted become the vocabulary, and why the others do not."""
+"""From documents to a vocabulary: the languages, the base forms, the phrases, and then the words that are kept."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from heapq import nlargest
+from itertools import compress, islice
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from torchtopics.errors import InputError
-from torchtopics.text.counting import Counter, Document
-from torchtopics.text.options import TextOptions
-from torchtopics.text.stoplists import language_code, languages, stop_list
-from torchtopics.text.words import ACRONYMS, UNSPACED, Pipeline, is_japanese
+from torchtopics.formats.matrices import move_columns
+from torchtopics.text import first_rules, languages, lemmas, phrases, scripts, spelling
+from torchtopics.text.counting import Counter, Document, batches
+from torchtopics.text.cutting import ACRONYMS, GAP, UNSPACED
+from torchtopics.text.entries import Entries
+from torchtopics.text.limits import Choice, Frequencies, bounds, copies
+from torchtopics.text.markup import BROKEN
+from torchtopics.text.options import RULES_VERSION, TextOptions
+from torchtopics.text.stoplists import language_codes, stop_list
+from torchtopics.text.words import Pipeline
+
+_TOKENS_FOR_CAPITALS = 2_000_000
+_TOKENS_FOR_PHRASES = 10_000_000
+
+
+class Shelf(Protocol):
+    """Where blocks of counts wait until the vocabulary is chosen: a list, or files."""
+
+    def append(self, part: sparse.csr_matrix, /) -> None: ...
+    def clear(self) -> None: ...
+    def __iter__(self) -> Iterator[sparse.csr_matrix]: ...
 
 
 @dataclass(frozen=True)
 class Selection:
-    """`targets[j]` is the place in `vocabulary` of the j-th word counted, or -1."""
+    """`targets[j]` is the place in `vocabulary` of the shelf's column j, or -1."""
 
     vocabulary: list[str]
     targets: np.ndarray
@@ -27,167 +46,239 @@ class Selection:
 
 
 class VocabularyBuilder:
-    """Counts batches of documents over all their words, and then chooses among the words."""
+    """Counts documents over all their words onto a shelf, and then chooses among the words.
 
-    def __init__(self, sample: Sequence[Document], options: TextOptions) -> None:
-        self._options = options
-        self._counter = Counter(_first_pipeline(sample, options))
-        self._totals = np.zeros(0)
-        self._spread = np.zeros(0, np.int64)  # the number of documents that hold each word
-        self._n_docs = 0
+    The documents are counted once, and again only for Turkish or for phrases.
+    """
 
-    def count(self, documents: Sequence[Document]) -> sparse.csr_matrix:
-        """Counts of documents x the words seen so far."""
-        counts = self._counter.count(documents)
-        grown = (0, counts.shape[1] - len(self._totals))
-        self._totals = np.pad(self._totals, grown) + counts.T @ np.ones(counts.shape[0], np.float32)
-        self._spread = np.pad(self._spread, grown)
-        np.add.at(self._spread, counts.indices, 1)
-        self._n_docs += int(np.count_nonzero(np.diff(counts.indptr)))
-        return counts
+    def __init__(self, documents: Sequence[Document], are_texts: bool, options: TextOptions, shelf: Shelf) -> None:
+        self._documents, self._options, self._given, self._shelf = documents, options, options.given(), shelf
+        self._pipeline = _first_pipeline(documents, are_texts, options)
+        self._is_text, self._is_first = self._pipeline.source == "rules", self._pipeline.rules == 1
+        self._notes: list[str] = []
+        self._count()
 
     def select(self) -> Selection:
-        listed, options = self._counter.words(), self._options
-        words = np.array(listed, dtype=object)
-        notes = self._check_scripts(listed)
-        language, has_no_list = self._language(words)
-        stop_words = stop_list(language) | self._as_words(options.stop_words)
-        keep_words = self._as_words(options.keep_words)
-        pipeline = replace(self._counter.pipeline, language=language, stop_words=stop_words - keep_words)
+        self._check_scripts()
+        has_no_list = self._settle_languages()
+        stop, keep = (self._entries(name, not self._is_first) for name in ("stop_words", "keep_words"))
+        listed = self._stop_list()
+        self._change(stop_words=listed - keep.words)
+        self._settle_forms(keep.words)
+        stop_words = listed | stop.words | ({self._pipeline.base(word) for word in stop.words} - {GAP})
+        self._change(stop_words=frozenset(stop_words - keep.words))
+        self._settle_phrases(stop, keep)
 
-        reasons = np.array(list(map(pipeline.reason_to_remove, listed)), dtype=object)
-        kept = np.equal(reasons, None)  # type: ignore[call-overload]
-        protected = np.fromiter(map(keep_words.__contains__, listed), bool, len(words))
-
-        def remove(which: np.ndarray, reason: str) -> np.ndarray:
-            which = which & kept & ~protected
-            reasons[which], kept[which] = reason, False
-            return words[which]
-
-        common = [*remove(self._function_words(words), "function word")] if has_no_list else []
-        remove(self._spread < (fewest := self._min_df(kept)), f"in fewer than {fewest:,} documents")
-        common.extend(remove(self._spread > (most := self._max_df(kept)), f"in more than {most:,} documents"))
-        kept |= protected
-        limit = options.max_words or (50_000 if self._n_docs < 1_000_000 else 100_000)
-        if kept.sum() > limit:
-            order = np.lexsort((-self._totals, -self._spread, ~protected, ~kept))
-            remove(np.isin(np.arange(len(words)), order[limit:]), f"beyond the {limit:,} most widespread")
-
-        removed = self._removed_words(words, reasons, ~kept)
-        if not kept.any():
-            raise InputError(_why_empty(removed))
-        columns = sorted(np.flatnonzero(kept).tolist(), key=listed.__getitem__)
-        targets = np.full(len(words), -1, np.int32)
-        targets[columns] = np.arange(len(columns))
+        counted = self._without_copies() if self._options.deduplicate else self._counted
+        choice = Choice(counted, map(self._pipeline.reason_to_remove, counted.words), keep.words)
         if has_no_list:
-            notes.append("There is no stop list for this text, so its commonest short words were removed instead.")
-        elif language not in ("en", "none") and options.language == "auto":
-            notes.append(f"The language was taken to be {language!r}; --language sets another.")
-        pipeline = replace(pipeline, stop_words=pipeline.stop_words.union(common))
-        return Selection(words[columns].tolist(), targets, pipeline, removed, notes)
+            choice.remove(languages.function_words(counted), "function word", are_common=True)
+        choice.limit(self._options, by_default=True)
+        removed = choice.removed_words()
+        columns = sorted(np.flatnonzero(choice.kept).tolist(), key=counted.words.__getitem__)
+        targets = np.full(len(counted.words), -1, np.int32)
+        targets[columns] = np.arange(len(columns))
+        vocabulary = [counted.words[column] for column in columns]
+        self._change(stop_words=self._pipeline.stop_words.union(choice.common), options=self._given)
+        self._change(forms=self._forms_to_save(vocabulary))
+        return Selection(vocabulary, targets[self._places], self._pipeline, removed, self._notes)
 
-    def _as_words(self, given: Sequence[str] | None) -> frozenset[str]:
-        """The user's words as written, and as the pipeline spells them."""
-        written = [] if given is None else [str(word) for word in given]
-        pipeline = self._counter.pipeline
-        if pipeline.source != "rules":
-            return frozenset(written)
-        return frozenset(written).union(*(pipeline.words(chunk) for word in written for chunk in word.split()))
+    def _count(self) -> None:
+        """Fill the shelf. Its column j counts toward the word at `_places[j]` in `_counted`."""
+        counter, self._counted = Counter(self._pipeline), Frequencies()
+        self._shelf.clear()
+        for batch in batches(self._documents):
+            self._shelf.append(counts := counter.count(batch))
+            self._counted.add(counts)
+        self._counted.words = counter.words()
+        self._places = np.arange(len(self._counted.words))
 
-    def _check_scripts(self, words: list[str]) -> list[str]:
-        n_docs = int(self._spread[words.index(UNSPACED)]) if UNSPACED in words else 0
-        problem = f"{n_docs:,} of {self._n_docs:,} documents have text in a script that is written without spaces"
-        remedy = "For Japanese pass --language ja; for Chinese, Thai and others pass a tokenizer, or lists of tokens."
-        if n_docs > self._n_docs / 4 and self._totals[words.index(UNSPACED)] > self._totals.sum() / 20:
+    def _change(self, **changes: object) -> None:
+        self._pipeline = replace(self._pipeline, **changes)  # type: ignore[arg-type]
+
+    def _entries(self, name: str, as_phrases: bool) -> Entries:
+        given = self._given.get(name)
+        return Entries.of(given if isinstance(given, list) else [], self._pipeline, as_phrases)
+
+    def _check_scripts(self) -> None:
+        counted = self._counted
+        if UNSPACED not in counted.words:
+            return
+        column = counted.words.index(UNSPACED)
+        n_docs = int(counted.spread[column])
+        problem = f"{n_docs:,} of {counted.n_docs:,} documents have text in a script that is written without spaces"
+        remedy = (
+            "For Japanese or Chinese pass --language ja or zh; for Thai and others pass a tokenizer, or text with "
+            "spaces between the words."
+        )
+        if n_docs > counted.n_docs / 4 and counted.totals[column] > counted.totals.sum() / 20:
             raise InputError(f"{problem}. {remedy}")
-        return [f"{problem}, and that text was left out. {remedy}"] if n_docs else []
+        self._notes.append(f"{problem}, and that text was left out. {remedy}")
 
-    def _language(self, words: np.ndarray) -> tuple[str, bool]:
-        """The stop list's language, and whether function words must be found by their frequency instead."""
-        pipeline, total = self._counter.pipeline, self._totals.sum()
-        if pipeline.language != "auto":
-            return pipeline.language, pipeline.language != "none" and not stop_list(pipeline.language)
-        order = np.argsort(-self._totals)[:300]
-        top = {words[j]: self._totals[j] for j in order if len(words[j]) > 1 or words[j] > "z"}
-        first = list(top)[:10]
+    def _settle_languages(self) -> bool:
+        """Returns whether function words must be found by their frequency, for want of a list."""
+        known = [code for code in self._pipeline.languages if code != "auto"]
+        is_open = "language" not in self._given or not known
+        if not is_open or (self._is_first and known):
+            lists = map(first_rules.stop_list if self._is_first else stop_list, known)
+            found, has_no_list = known, known != ["none"] and not all(lists)
+        elif self._is_first:
+            found, has_no_list = first_rules.detect(self._counted, self._is_text)
+        else:
+            found, has_no_list = languages.detect(self._counted, known, self._is_text)
+        self._change(language=found[0], other_languages=tuple(found[1:]))
+        if has_no_list:
+            self._notes.append(
+                "There is no stop list for this text, so its commonest short words were removed instead."
+            )
+        elif is_open and found not in (["en"], ["none"]):
+            taken = "language was" if len(found) == 1 else "languages were"
+            self._notes.append(f"The {taken} taken to be {' and '.join(map(repr, found))}; --language sets another.")
+        if is_open and "tr" in found and self._is_text and not self._is_first:
+            self._count()
+        return has_no_list
 
-        def coverage(code: str) -> float:
-            found = [top[word] for word in top.keys() & stop_list(code)]
-            return sum(found) / total if len(found) >= 5 else 0.0
+    def _stop_list(self) -> frozenset[str]:
+        codes = self._pipeline.languages
+        if self._is_first:
+            return frozenset().union(*map(first_rules.stop_list, codes))
+        listed = languages.stop_words(codes, self._counted, self._shelf)
+        if "en" in codes or not listed:
+            return listed
+        # What Japanese and Chinese text has in Latin letters is English, and any other text quotes English titles.
+        return listed | (stop_list("en") if {"ja", "zh"} & set(codes) else {"the", "of"})
 
-        if coverage("en") >= 0.25:
-            return "en", False
-        best = max(["en", *languages()], key=coverage)
-        # A related language's list covers much of a text too, but misses several of its very commonest words.
-        if coverage(best) >= 0.2 and len(stop_list(best).intersection(first)) >= 6:
-            return best, False
-        # Keywords, codes and text that was cleaned already have no function words to find. Running text has a long
-        # tail of words that occur once, and a few short words that are everywhere.
-        is_prose = (
-            len(words) >= 200
-            and np.mean(self._totals == 1) >= 0.25
-            and self._spread.max() >= self._n_docs / 4
-            and sum(top[word] for word in first) >= 0.08 * total
-            and sum(_size(word) <= 3 and word.isalpha() for word in first) >= 5
-        )
-        return "en" if pipeline.source == "rules" else "none", bool(is_prose and coverage("en") < 0.1)
+    def _settle_forms(self, keep_words: set[str]) -> None:
+        """Send broken words to whole ones, SS to ß, and words to their base forms."""
+        counted, forms = self._counted, {}
+        accented = [word for word in counted.words if not word.isascii()]
+        if accented and self._is_text and not self._is_first:
+            totals = dict(zip(counted.words, counted.totals.tolist(), strict=True))
+            forms = {word: spelling.mend(word, lambda w: totals.get(w, 0)) for word in accented if BROKEN in word}
+            twins = spelling.sharp_s(totals, (forms.get(word, word) for word in accented), self._texts)
+            forms = {word: twins.get(whole, whole) for word, whole in forms.items()} | twins
+        if self._wants_lemmas():
+            bases = self._base_forms(forms, keep_words)
+            forms = bases | {word: bases.get(whole, whole) for word, whole in forms.items()}
+            self._change(lemmas=True)
+        self._change(forms=forms)
 
-    def _function_words(self, words: np.ndarray) -> np.ndarray:
-        """The commonest words that are also short or all over the corpus."""
-        found = np.zeros(len(words), bool)
-        for j in np.argsort(-self._totals, kind="stable")[: min(100, len(words) // 10)]:
-            found[j] = _size(words[j]) <= 4 or self._spread[j] > self._n_docs / 3
-        return found
+    def _wants_lemmas(self) -> bool:
+        codes = self._pipeline.languages
+        if self._options.lemmas is None:
+            wanted = codes[0] in lemmas.BY_DEFAULT and self._is_text and not self._is_first
+            if wanted:
+                self._notes.append("The forms of a word are counted as one; --no-lemmas keeps them apart.")
+            return wanted
+        if self._options.lemmas and not lemmas.dictionaries(codes) and codes[0] not in ("ja", "zh"):
+            raise InputError(
+                f"There is no dictionary of base forms for the language {codes[0]!r}. Name the text's language with "
+                "language= (--language), or leave out lemmas."
+            )
+        return bool(self._options.lemmas and lemmas.dictionaries(codes))
 
-    def _min_df(self, kept: np.ndarray) -> int:
-        if (limit := self._options.min_df) is not None:
-            return int(limit if isinstance(limit, Integral) else np.ceil(limit * self._n_docs))
-        fewest = (1, 2, 3, 5, 10)[np.searchsorted([50, 1_000, 10_000, 500_000], self._n_docs, side="right")]
-        return fewest if np.count_nonzero(self._spread[kept] >= fewest) >= 50 else 1
+    def _base_forms(self, spellings: dict[str, str], keep_words: set[str]) -> dict[str, str]:
+        pipeline, totals = self._pipeline, dict[str, float]()
+        for word, total in zip(self._counted.words, self._counted.totals.tolist(), strict=True):
+            if not pipeline.reason_to_remove(word := spellings.get(word, word)):
+                totals[word] = totals.get(word, 0) + total
+        always_base = bool(self._options.lemmas)
+        bases = lemmas.learn(totals, pipeline.languages, self._texts(), pipeline.stop_words, always_base, keep_words)
+        return bases | {word: word for word in keep_words}
 
-    def _max_df(self, kept: np.ndarray) -> int:
-        if (limit := self._options.max_df) is not None:
-            return int(limit if isinstance(limit, Integral) else limit * self._n_docs)
-        # Where many words are in most documents, the documents are long or the subjects few: those words matter.
-        half = self._n_docs // 2
-        are_few = np.count_nonzero(self._spread[kept] > half) <= kept.sum() / 100
-        return half if self._n_docs >= 100 and are_few else self._n_docs
+    def _texts(self) -> Iterator[str]:
+        """Evenly spaced texts, for what capitals tell of words."""
+        step = int(self._counted.totals.sum() // _TOKENS_FOR_CAPITALS) + 1
+        return map(self._pipeline.mask, islice(self._documents, 0, None, step)) if self._is_text else iter(())  # type: ignore[arg-type]
 
-    def _removed_words(self, words: np.ndarray, reasons: np.ndarray, removed: np.ndarray) -> pd.DataFrame:
-        order = np.flatnonzero(removed)
-        order = order[np.argsort(-self._totals[order], kind="stable")]
-        counts = self._totals[order].astype(np.int64)
-        return pd.DataFrame(
-            {"word": words[order], "count": counts, "documents": self._spread[order], "reason": reasons[order]}
-        )
+    def _settle_phrases(self, stop: Entries, keep: Entries) -> None:
+        """Count again if there are phrases, and otherwise add up the forms of each word."""
+        is_stop, base = self._pipeline.stop_words.__contains__, self._pipeline.base
+        # Published stop lists are full of such entries as `a lot`, whose words go anyway.
+        given = {words: name for words, name in stop.phrases.items() if not all(map(is_stop, filter(None, words)))}
+        given = self._entries("phrases", True).phrases | given | keep.phrases
+        found = {tuple(map(base, words)): given[words] for words in sorted(given, key=len, reverse=True)}
+        learned = self._learn_phrases() if self._given.get("phrases") is True else {}
+        found |= {words: name for words, name in learned.items() if words not in found}
+        if found:
+            joined = {name.replace(" ", "_"): name for name in found.values() if " " in name}
+            self._change(phrases=found, forms=self._pipeline.forms | joined)
+            self._count()
+        elif self._pipeline.forms:
+            self._add_up_forms()
+        if self._given.get("phrases") is True:
+            totals = dict(zip(self._counted.words, self._counted.totals, strict=True))
+            commonest = nlargest(3, learned.values(), key=lambda name: totals.get(name, 0))
+            examples = f", such as {', '.join(map(repr, commonest))}" * bool(learned)
+            self._notes.append(f"Learned {len(learned):,} phrase{'s' * (len(learned) != 1)}{examples}.")
+
+    def _learn_phrases(self) -> dict[phrases.Phrase, str]:
+        pipeline, step = self._pipeline, int(self._counted.totals.sum() // _TOKENS_FOR_PHRASES) + 1
+        documents: Iterator[Document] = iter(self._documents)
+        if self._options.deduplicate:
+            documents = compress(documents, ~self._copies(list(map(pipeline.base, self._counted.words))))
+        broken = {word: word for word in pipeline.forms if BROKEN in word}
+        counter = Counter(replace(pipeline, forms=broken, lemmas=False))
+        tokens, ends = counter.sequences(islice(documents, 0, None, step))
+        bases = list(map(pipeline.base, counter.words()))
+        words = [base if word in broken else word for word, base in zip(counter.words(), bases, strict=True)]
+        is_content = np.array([base != GAP and not pipeline.reason_to_remove(base) for base in bases])
+        usual = 3 if len(ends) < 1_000 else 5 if len(ends) < 10_000 else 10
+        fewest = max(usual, bounds(self._options, self._counted.n_docs)[0] // step)
+        return phrases.learn(tokens, ends, words, bases, is_content, fewest)
+
+    def _add_up_forms(self) -> None:
+        counted, forms = self._counted, self._pipeline.forms
+        self._places, names = pd.factorize(np.array(list(map(forms.get, counted.words, counted.words)), object))
+        # A document may hold two forms of a word, so the spread of those that meet must be counted anew.
+        meet = np.bincount(self._places) > 1
+        targets = np.where(meet[self._places], self._places, -1)
+        met = Frequencies.of(names, (move_columns(part, targets, len(names)) for part in self._shelf))
+        totals, spread = (np.bincount(self._places, figures) for figures in (counted.totals, counted.spread))
+        spread = np.where(meet, met.spread, spread.astype(np.int64))
+        self._counted = Frequencies(names.tolist(), totals, spread, counted.n_docs)
+
+    def _copies(self, bases: list[str]) -> np.ndarray:
+        """Copies may differ in stop words, numbers and links. `bases` has one for each word of `_counted`."""
+        is_removed = np.array([self._pipeline.reason_to_remove(base) is not None for base in bases], bool)
+        return copies(self._shelf, np.where(is_removed, -1, pd.factorize(np.array(bases, object))[0])[self._places])
+
+    def _without_copies(self) -> Frequencies:
+        words = self._counted.words
+        parts = (move_columns(part, self._places, len(words)) for part in self._shelf)
+        return Frequencies.of(words, parts, self._copies(words))
+
+    def _forms_to_save(self, vocabulary: list[str]) -> dict[str, str]:
+        """Those that lead to the vocabulary, and those that would if they were left to the dictionary."""
+        pipeline = self._pipeline
+        if not pipeline.forms:
+            return {}
+        wanted = {*vocabulary, *pipeline.stop_words}.union(*pipeline.phrases)
+        saved = {word: base for word, base in pipeline.forms.items() if base in wanted}
+        unaided = replace(pipeline, forms=saved)
+        return saved | {
+            word: base
+            for word, base in pipeline.forms.items()
+            if word not in saved and unaided.base(word, wanted) in wanted
+        }
 
 
-def _first_pipeline(sample: Sequence[Document], options: TextOptions) -> Pipeline:
+def _first_pipeline(documents: Sequence[Document], are_texts: bool, options: TextOptions) -> Pipeline:
     """The part of the pipeline that must be settled before counting."""
-    language = language_code(options.language)
-    if not all(isinstance(document, str) for document in sample):
-        return Pipeline(language, "tokenizer" if options.tokenizer else "tokens", tokenizer=options.tokenizer)
-    if options.tokenizer is not None:
-        return Pipeline(language, "tokenizer", tokenizer=options.tokenizer)
-    if language == "auto" and is_japanese(sample):  # type: ignore[arg-type]
-        language = "ja"
+    rules, codes, spaced = int(options.word_rules or RULES_VERSION), language_codes(options.language), False
+    if len(codes) > 1 and {"auto", "none", ""} & set(codes):
+        raise InputError(f"language must be 'auto', 'none', or codes joined as in 'de+en', not {options.language!r}.")
+    if options.tokenizer is not None or not are_texts:
+        source = "tokens" if options.tokenizer is None else "tokenizer"
+        return Pipeline(codes[0], source, tokenizer=options.tokenizer, rules=rules, other_languages=tuple(codes[1:]))
+    sample = scripts.sample(documents)  # type: ignore[arg-type]
+    if rules > 1:
+        spaced = scripts.is_spaced(sample)
+    if codes == ["auto"]:
+        found = scripts.unspaced_languages(sample) if rules > 1 else ["ja"] * scripts.is_japanese(sample)
+        codes = [code for code in found if code != "th" or spaced] or codes
     # A kept word in capitals that is otherwise a stop word is an acronym, like WHO.
-    stop_words = stop_list("en" if language == "auto" else language)
-    written = () if options.keep_words is None else map(str, options.keep_words)
-    capitals = {word for word in written if word.isupper() and word.lower() in stop_words}
-    return Pipeline(language, cased=ACRONYMS | capitals)
-
-
-def _size(word: str) -> int:
-    """A word's length in letters, where a Chinese character or a Korean syllable is worth three."""
-    return sum(3 if character >= "\u3400" else 1 for character in word)
-
-
-def _why_empty(removed: pd.DataFrame) -> str:
-    if removed.empty:
-        return "The vocabulary is empty, because no document has a word in it. Check that you passed the right texts."
-    causes = ", ".join(f"{reason} ({n:,})" for reason, n in removed["reason"].value_counts().items())
-    return (
-        f"The vocabulary is empty, because every word was removed: {causes}. "
-        'Loosen min_df and max_df, or set keep_words or language="none".'
-    )
+    lists = [(first_rules.stop_list if rules == 1 else stop_list)("en" if code == "auto" else code) for code in codes]
+    written = options.given().get("keep_words", ())
+    capitals = {word for word in written if word.isupper() and any(word.lower() in each for each in lists)}
+    return Pipeline(codes[0], cased=ACRONYMS | capitals, rules=rules, other_languages=tuple(codes[1:]), spaced=spaced)

@@ -1,77 +1,45 @@
-"""The word rules: from a *chunk*, which is the text between two spaces, to its words.
+"""The pipeline: all that a corpus or a model keeps of how its text became words."""
 
-The rules see one chunk at a time, so counting runs them once for each distinct chunk.
-"""
-
-import html
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import regex
 
 from torchtopics.errors import InputError
-from torchtopics.text import japanese
-from torchtopics.text.markup import mask, mask_tags
-from torchtopics.text.options import Tokenizer
+from torchtopics.text import lemmas
+from torchtopics.text.cutting import ACRONYMS, GAP, UNSPACED, Cutter, locate
+from torchtopics.text.markup import BROKEN, join_lines, mask
+from torchtopics.text.options import RULES_VERSION, Tokenizer
+from torchtopics.text.phrases import Phrase, PhraseFinder
+from torchtopics.text.spelling import mend
 
-RULES_VERSION = 1
-ACRONYMS = frozenset({"US", "WHO", "IT"})
-UNSPACED = "(text without spaces)"
 MAX_WORD_CHARACTERS = 60
-EDGES = "\"'()[]{}<>,.:!?*-_|"  # punctuation that means nothing at either end of a chunk
 
-_KANA = r"\p{Hiragana}\p{Katakana}"
-_NO_SPACES = _KANA + r"ー\p{Han}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-# Numbers stay in a run, because they tell a counter such as 歳 from a noun.
-_RUN = regex.compile(
-    rf"((?:(?<![A-Za-z0-9.-])[0-9]++)?[{_NO_SPACES}](?:[{_NO_SPACES}、。]++|[0-9]++(?=[{_NO_SPACES}]))*+)"
-)
-_HAS_KANA = regex.compile(rf"[{_KANA}]")
-_INVISIBLE = str.maketrans({"’": "'", "ʼ": "'", "‐": "-"} | dict.fromkeys("\u00ad\u200d\u2060\ufeff\ufe0f"))
-_LINK = re.compile(
-    r"""(?:https?|ftp)://[!-~]* | \bwww\.[!-~]+
-      | (?<![\w.+%!-])[\w.+%!-]*+@[\w.-]+
-      | (?<![\w.-])(?:[\w-]++\.){1,8}(?:com|org|net|edu|gov|io|ly|co\.[a-z]{2})\b(?<!asp\.net)(?<!vb\.net)(?:/[!-~]*)?
-    """,
-    re.ASCII | re.IGNORECASE | re.VERBOSE,
-)
-_LINK_HINT = re.compile(r"\.(?:(?<=www\.)|co|org|net|edu|gov|io|ly)", re.IGNORECASE).search
-_WORD = r"(?:{L}\.)+{L}(?!{W})|{L}(?:\+\+|#)(?!{W})|{L}&{L}(?!{W})|{W}+(?:(?:['\u200c-]|(?<=\d)\.(?=\d)){W}+)*"
-_ASCII_WORD = re.compile(_WORD.format(L="[A-Za-z]", W="[A-Za-z0-9]"))
-_ANY_WORD = regex.compile(_WORD.format(L=r"\p{L}", W=r"[\p{L}\p{M}\p{N}]"))
-_CLITICS = re.compile(
-    r"^(?:[cdjlmnst]|qu|jusqu|lorsqu|un|(?:de|a|ne|da|su)ll)'(?=[aeiouyhàâéèêîô])|(?:'(?:s|d|m|ll|re|ve))+$"
-)
 _NUMBER = re.compile(r"[\W\d_]*(?:(?<=\d)(?:st|nd|rd|th|am|pm|s))?")
-_THREE_SYMBOLS = re.compile(r"(?:[^][\\^<>$%=@#*+`]*+.){3}").match
-_SIMPLE = re.compile(r"([A-Za-z0-9]++(?:-[A-Za-z0-9]++)*+)(?:'s|;)?").fullmatch
-_UNIT = regex.compile(r"&#?\w+;|\X")
+_PUNCTUATION = regex.compile(r"[\p{P}\p{Sm}\p{Sk}\p{Sc}\p{Cf}\s]+").fullmatch  # emoji are none of these
 
-
-def normalize(chunk: str) -> str:
-    """Resolve entities, widths, ligatures and typographic apostrophes."""
-    if "&" in chunk:
-        chunk = html.unescape(html.unescape(chunk))  # scraped text is often escaped twice
-    return chunk if chunk.isascii() else unicodedata.normalize("NFKC", chunk.replace("´", "'")).translate(_INVISIBLE)
-
-
-def is_japanese(texts: Sequence[str]) -> bool:
-    """Whether kana stand in a tenth of a sample of the texts."""
-    sample = [text[:2000] for text in texts[:: len(texts) // 500 + 1] if text]
-    found = sum(not text.isascii() and len(_HAS_KANA.findall(text)) > len(text) / 50 for text in sample)
-    return found > len(sample) / 10
+Span = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
 class Pipeline:
     """All that it takes to cut new text into the same words again.
 
-    `source` is "rules" for the built-in word rules, "tokenizer" for the user's function, and "tokens" for documents
-    that came as lists. `cased` holds the words that keep their capitals.
+    Attributes:
+        language: The main language's code, or "none".
+        source: "rules" for the built-in word rules, "tokenizer" for the user's function, "tokens" for documents that
+            came as lists, and "counts" for counts that word options were applied to.
+        cased: The words that keep their capitals.
+        rules: The version of the word rules.
+        spaced: Whether Chinese and its like come cut by spaces.
+        lemmas: Whether a word that is not in `forms` goes to its base form.
+        forms: Words, each with the word that it is counted as.
+        phrases: Runs of such words, each with its name. Where two overlap in a text, the earlier one here is taken.
+        options: The `TextOptions.given` that have been applied.
+        dropped: The columns of the original counts that were removed.
     """
 
     language: str = "en"
@@ -79,11 +47,35 @@ class Pipeline:
     stop_words: frozenset[str] = frozenset()
     cased: frozenset[str] = ACRONYMS
     tokenizer: Tokenizer | None = None
+    rules: int = RULES_VERSION
+    other_languages: tuple[str, ...] = ()
+    spaced: bool = False
+    lemmas: bool = False
+    forms: dict[str, str] = field(default_factory=dict, repr=False)
+    phrases: dict[Phrase, str] = field(default_factory=dict, repr=False)
+    options: dict[str, Any] = field(default_factory=dict)
+    dropped: tuple[int, ...] = field(default=(), repr=False)
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return self.language, *self.other_languages
+
+    @cached_property
+    def cutter(self) -> Cutter:
+        return Cutter(self.rules, self.languages, self.cased, self.spaced)
+
+    @cached_property
+    def finder(self) -> PhraseFinder:
+        return PhraseFinder(self.phrases)
+
+    def mask(self, text: str) -> str:
+        """The text as the word rules see it, with every character in its place."""
+        return mask(text) if self.rules == 1 else join_lines(mask(text))
 
     def chunks(self, text: str) -> Iterable[str]:
-        """The pieces of a text that `words` takes, or the tokens of the user's tokenizer."""
+        """The pieces of a text that the cutter takes, or the tokens of the user's tokenizer."""
         if self.source == "rules":
-            return mask(text).split()
+            return self.mask(text).split()
         if not text:
             return ()
         if self.source == "tokens":
@@ -98,33 +90,41 @@ class Pipeline:
             raise InputError(f"The tokenizer must return a list of strings, not a {type(tokens).__name__}.")
         return tokens
 
-    def words(self, chunk: str) -> list[str]:
-        """A chunk's words, stop words among them."""
-        # For most chunks the full rules have nothing to do.
-        if chunk.isalnum() and chunk.isascii():
-            word = chunk
-        elif simple := _SIMPLE(chunk.strip(EDGES)):
-            word = simple[1]
-        elif chunk.isascii():
-            return self._find(chunk)[1]
-        else:  # the scanner knows only ASCII spaces
-            return [word for part in chunk.split() for word in self._find(part)[1]]
-        return [word if word in self.cased else word.lower()]
+    def base(self, word: str, vocabulary: Container[str] = ()) -> str:
+        """The word that a word is counted as."""
+        if BROKEN in word and word not in self.forms and self.rules > 1 and self.source == "rules":
+            word = mend(word, lambda spelling: spelling in vocabulary or spelling in self.forms)
+        if word in self.forms:
+            return self.forms[word]
+        if not self.lemmas or self.reason_to_remove(word):
+            return word
+        base = lemmas.base_form(word, self.languages)
+        return word if base in self.stop_words else self.forms.get(base, base)
 
-    def spans(self, text: str) -> Iterator[tuple[int, int, str]]:
-        """The start, end and word of each word of a text, in order."""
+    def entry(self, text: str) -> list[str]:
+        """The words of a word or phrase that a user typed, with the gaps between them."""
         if self.source != "rules":
-            yield from _locate(text, ((token, token) for token in self.chunks(text)), 0)
-            return
-        for chunk in re.finditer(r"\S+", mask(text)):
-            yield from _locate(chunk[0], zip(*self._find(chunk[0]), strict=True), chunk.start())
+            is_one = self.tokenizer is None or len(text.split()) < 2
+            return text.split() if is_one else list(self.chunks(text))
+        words = [word for chunk in text.split() for word in self.cutter.sequence(chunk)]
+        places = [place for place, word in enumerate(words) if word != GAP]
+        return words[places[0] : places[-1] + 1] if places else []
+
+    def spans(self, text: str, vocabulary: Container[str] = ()) -> list[Span]:
+        """The start, end and counted word of each word or phrase of a text, in order."""
+        spans = [(start, end, self.base(word, vocabulary)) for start, end, word in self._spans(text)]
+        joined, done = [], 0
+        for first, stop, name in self.finder.find([word for _, _, word in spans]):
+            joined += [*spans[done:first], (spans[first][0], spans[stop - 1][1], name)]
+            done = stop
+        return [span for span in joined + spans[done:] if span[0] < span[1]]
 
     def reason_to_remove(self, word: str) -> str | None:
         """Why a word is removed however often it occurs, or None."""
         if word in self.stop_words:
             return "stop word"
         if self.source != "rules":
-            return None if word.strip() else "blank"
+            return "blank" if not word.strip() else "punctuation" if self.rules > 1 and _PUNCTUATION(word) else None
         if 4 < len(word) <= MAX_WORD_CHARACTERS and word.isalpha() and word != "https":
             return None
         if word == UNSPACED:
@@ -133,77 +133,60 @@ class Pipeline:
             return "number"
         if len(word) == 1 and word < "\u3400":  # one kanji or Hangul syllable can be a word
             return "single letter"
-        if len(word) > MAX_WORD_CHARACTERS:
+        if len(word) > MAX_WORD_CHARACTERS and " " not in word:
             return "too long"
         return "markup" if word in ("rt", "http", "https", "www") else None
 
+    def cuts_like(self, other: "Pipeline") -> bool:
+        """Whether the two give the same counts for any word that both keep."""
+        names = ["source", "language", "lemmas", "forms", "phrases"]
+        names += ["rules", "cased", "spaced", "other_languages"] if self.source == "rules" else []
+        return self is other or all(getattr(self, name) == getattr(other, name) for name in names)
+
     def to_json(self) -> dict[str, Any]:
         return {
-            "rules": RULES_VERSION,
+            "rules": self.rules,
             "language": self.language,
             "source": self.source,
             "stop_words": sorted(self.stop_words),
             "cased": sorted(self.cased),
+            "other_languages": list(self.other_languages),
+            "spaced": self.spaced,
+            "lemmas": self.lemmas,
+            "forms": self.forms,
+            "phrases": [[name, *words] for words, name in self.phrases.items()],
+            "options": self.options,
+            "dropped": list(self.dropped),
         }
 
     @classmethod
     def from_json(cls, state: dict[str, Any], tokenizer: Tokenizer | None = None) -> "Pipeline":
-        if state["rules"] > RULES_VERSION:
+        if not 1 <= state["rules"] <= RULES_VERSION:
             raise InputError(f"The text was cut by word rules of version {state['rules']}. Upgrade torchtopics.")
         return cls(
-            state["language"], state["source"], frozenset(state["stop_words"]), frozenset(state["cased"]), tokenizer
+            state["language"],
+            state["source"],
+            frozenset(state["stop_words"]),
+            frozenset(state["cased"]),
+            tokenizer,
+            state["rules"],
+            tuple(state.get("other_languages", ())),
+            state.get("spaced", False),
+            state.get("lemmas", False),
+            dict(state.get("forms", {})),
+            {tuple(words): name for name, *words in state.get("phrases", ())},
+            dict(state.get("options", {})),
+            tuple(state.get("dropped", ())),
         )
 
-    def _find(self, chunk: str) -> tuple[list[str], list[str]]:
-        """The normalised surfaces of a chunk's words, and the words."""
-        chunk = chunk.strip(EDGES)
-        if chunk.isupper() and chunk.isascii() and _THREE_SYMBOLS(chunk):  # uuencoded binary
-            return [], []
-        plain = normalize(chunk)
-        if "<" in plain and "&" in chunk:
-            plain = mask_tags(plain)
-        if "@" in plain or "://" in plain or ("." in plain and _LINK_HINT(plain)):
-            plain = _LINK.sub(" ", plain)
-        if plain.isascii():
-            surfaces = _ASCII_WORD.findall(plain)
-            return surfaces, list(map(self._fold, surfaces))
-        found: list[tuple[str, str]] = []
-        for position, part in enumerate(_RUN.split(plain)):
-            if position % 2 == 0:
-                found += [(surface, self._fold(surface)) for surface in _ANY_WORD.findall(part)]
-            elif self.language == "ja":
-                found += japanese.content_words(part)
-            else:
-                found.append((part, UNSPACED))
-        return [surface for surface, _ in found], [word for _, word in found]
-
-    def _fold(self, surface: str) -> str:
-        if surface.isalnum() and surface.isascii():
-            return surface if surface in self.cased else surface.lower()
-        is_abbreviation = surface[1:2] == "." and surface[0].isalpha()
-        surface = surface.replace(".", "") if is_abbreviation else surface.removesuffix("'s")
-        if surface in self.cased:
-            return surface
-        word = _lower(surface)
-        if "'" in word:
-            word = _CLITICS.sub("", word)
-        return "not" if word.endswith("n't") else word
-
-
-def _lower(surface: str) -> str:
-    """Case folding that spells words as a reader expects: no loose dot after Turkish İ, and final sigmas kept."""
-    return surface.lower() if surface.isascii() else surface.replace("İ", "i").lower().replace("ß", "ss")
-
-
-def _locate(text: str, found: Iterable[tuple[str, str]], offset: int) -> Iterator[tuple[int, int, str]]:
-    """Trace normalised surfaces back to their places in the original text."""
-    units = _UNIT.findall(text)
-    plain = [normalize(unit).lower() for unit in units]
-    edges = list(accumulate(map(len, units), initial=offset))
-    unit_at = [index for index, unit in enumerate(plain) for _ in unit]
-    searched, done = "".join(plain), 0
-    for surface, word in found:
-        surface = normalize(surface).lower()
-        if surface and (start := searched.find(surface, done)) >= 0:
-            done = start + len(surface)
-            yield edges[unit_at[start]], edges[unit_at[done - 1] + 1], word
+    def _spans(self, text: str) -> Iterator[Span]:
+        """Words as they are cut. If there are phrases to find, the gaps are among them, and are empty."""
+        if self.source != "rules":
+            tokens = list(self.chunks(text))
+            yield from ((*place, token) for place, token in zip(locate(text, tokens, 0), tokens, strict=True))
+            return
+        for chunk in re.finditer(r"\S+", self.mask(text)):
+            surfaces, words = self.cutter.find(chunk[0])
+            places = locate(chunk[0], surfaces, chunk.start())
+            for word in self.cutter.sequence(chunk[0]) if self.phrases else words:
+                yield (0, 0, GAP) if word == GAP else (*next(places), word)

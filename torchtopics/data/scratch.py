@@ -1,0 +1,99 @@
+"""Documents and counts that wait on disk, so that memory does not grow with the corpus."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from torchtopics.formats.matrices import INT32_MAX, move_columns, take_rows, wrap
+
+_BLOCK_ENTRIES = 1 << 21
+_ENTRIES_IN_MEMORY = 1 << 24
+
+
+class SpilledDocuments(Sequence[Any]):
+    """The documents of an Arrow file with one column of texts, less the batches of tokens, which are in JSON files.
+
+    `batches` has a file for each of those, and the number of texts for each of the others. Only texts have an index.
+    """
+
+    def __init__(self, texts: Path, batches: list[int | Path]) -> None:
+        self._path, self._batches = texts, batches
+
+    def __len__(self) -> int:
+        return sum(batch for batch in self._batches if isinstance(batch, int))
+
+    def __getitem__(self, row: Any) -> Any:
+        with pa.memory_map(str(self._path)) as file:
+            for number, size in enumerate(self._batches):
+                if row < size:
+                    return pa.ipc.open_file(file).get_batch(number).column(0)[row].as_py()
+                row -= size
+        raise IndexError(row)
+
+    def __iter__(self) -> Iterator[Any]:
+        with pa.OSFile(str(self._path)) as file:
+            reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+            texts = map(reader.get_batch, range(reader.num_record_batches))
+            for batch in self._batches:
+                yield from json.loads(batch.read_bytes()) if isinstance(batch, Path) else next(texts)[0].to_pylist()
+
+
+class SpilledCounts:
+    """A list of matrices in one file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._shapes: list[tuple[int, int]] = []
+
+    def append(self, part: sparse.csr_matrix) -> None:
+        with self._path.open("ab" if self._shapes else "wb") as file:
+            for array in (part.data, part.indices, part.indptr):
+                np.save(file, array)
+        self._shapes.append(part.shape)
+
+    def clear(self) -> None:
+        self._shapes = []
+
+    def __iter__(self) -> Iterator[sparse.csr_matrix]:
+        with self._path.open("rb") as file:
+            for shape in self._shapes:
+                yield sparse.csr_matrix((np.load(file), np.load(file), np.load(file)), shape)
+
+
+class Blocks:
+    """A matrix in blocks of consecutive rows, each copied as it is reached."""
+
+    def __init__(self, counts: sparse.csr_matrix) -> None:
+        self._counts = counts
+
+    def __iter__(self) -> Iterator[sparse.csr_matrix]:
+        counts = self._counts
+        marks = np.arange(_BLOCK_ENTRIES, counts.nnz, _BLOCK_ENTRIES, dtype=counts.indptr.dtype)
+        edges = np.searchsorted(counts.indptr, marks).tolist()
+        return (take_rows(counts, rows) for rows in map(range, [0, *edges], [*edges, counts.shape[0]]))
+
+
+def moved(counts: sparse.csr_matrix, targets: np.ndarray, n_words: int) -> sparse.csr_matrix:
+    """`move_columns`, a block at a time. A large result is mapped from temporary files, which vanish with it."""
+    parts = (move_columns(block, targets, n_words) for block in Blocks(counts))
+    if counts.nnz <= _ENTRIES_IN_MEMORY:
+        return sparse.vstack(list(parts), "csr")
+    with tempfile.TemporaryFile() as data, tempfile.TemporaryFile() as indices:
+        lengths = [np.zeros(1, np.int32)]
+        for part in parts:
+            data.write(part.data.astype(np.float32, copy=False))
+            indices.write(part.indices.astype(np.int32, copy=False))
+            lengths.append(np.diff(part.indptr))
+        indptr = np.cumsum(np.concatenate(lengths), dtype=np.int64)
+        arrays = []
+        for file, dtype in ((data, np.float32), (indices, np.int32)):
+            file.write(bytes(4))  # an empty file cannot be mapped
+            file.flush()
+            arrays.append(np.asarray(np.memmap(file, dtype, "r"))[:-1])
+    return wrap(arrays[0], arrays[1], indptr.astype(np.int32) if indptr[-1] <= INT32_MAX else indptr, n_words)

@@ -1,0 +1,82 @@
+"""Which languages a corpus is in, by its commonest words, and which words their stop lists remove."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from torchtopics.text.limits import Frequencies
+from torchtopics.text.stoplists import commonest, languages, stop_list
+
+_LEAST_SHARE = 0.005  # of all tokens, for a language's function words. Fewer make no topic of their own.
+
+
+def detect(counted: Frequencies, known: Sequence[str], is_text: bool) -> tuple[list[str], bool]:
+    """The `known` languages and the others that have a list, main ones first, and whether the text is in yet another.
+
+    A user's own tokens get a list only if they plainly are running text.
+    """
+    top = counted.top(1000)
+    first, total = list(top)[:10], counted.totals.sum()
+    found = list(known)
+    covered = set().union(*map(stop_list, found)) & top.keys()
+    while code := _next_language({word: top[word] for word in top.keys() - covered}, covered, total):
+        found.append(code)
+        covered |= stop_list(code) & top.keys()
+    share = sum(map(top.__getitem__, covered)) / max(total, 1)
+    # A related language's list covers much of a text too, but misses several of its very commonest words.
+    if known or share >= 0.3 or (share >= 0.05 and len(covered.intersection(first)) >= 6):
+        return found, False
+    has_no_list = counted.is_prose() and (found[:1] != ["en"] or share < 0.1)
+    if is_text and not has_no_list:
+        return found or ["en"], False
+    return (found if share >= 0.2 and not has_no_list else ["en" if is_text else "none"]), has_no_list
+
+
+def stop_words(codes: Sequence[str], counted: Frequencies, parts: Iterable[sparse.csr_matrix]) -> frozenset[str]:
+    """The languages' lists, less the words that another of them uses much, as English uses the German `war`."""
+    lists = [stop_list(code) for code in codes]
+    listed = frozenset().union(*lists)
+    if len(lists) == 1:
+        return listed
+    columns = np.flatnonzero(np.fromiter(map(listed.__contains__, counted.words), bool, len(counted.words)))
+    words = np.array([counted.words[column] for column in columns], object)
+    members = np.array([[word in each for word in words] for each in lists], np.float32)  # languages x words
+    uses, sizes = np.zeros(members.shape), np.zeros(len(lists))
+    for part in parts:
+        counts = part[:, columns[columns < part.shape[1]]]
+        counts.resize(part.shape[0], len(columns))
+        hits = counts.sign() @ members.T
+        spoken = (hits == hits.max(1, keepdims=True)) & (hits > 1)  # documents x languages
+        uses += (counts.T @ spoken.astype(np.float32)).T
+        sizes += spoken.T @ (part @ np.ones(part.shape[1]))
+    own, foreign = (members * uses).sum(0), ((1 - members) * uses).sum(0)
+    ratios = foreign / np.maximum(sizes @ (1 - members), 1) / (np.maximum(own, 0.5) / np.maximum(sizes @ members, 1))
+    # Where documents mix their languages, all function words stray into the other's, and must not be spared for it.
+    usual = np.zeros(len(words))
+    for member in members.astype(bool) & (members.sum(0) == 1):
+        frequent = np.flatnonzero(member)[np.argsort(-own[member], kind="stable")[:10]]
+        usual[member] = np.median(ratios[frequent]) if len(frequent) else 0
+    return listed.difference(words[(ratios > 0.1 + 10 * usual) & (foreign > 0.1 * (own + foreign))])
+
+
+def function_words(counted: Frequencies) -> np.ndarray:
+    """For a language with no list: which words are among the commonest, and also short or all over the corpus."""
+    found = np.zeros(len(counted.words), bool)
+    for j in np.argsort(-counted.totals, kind="stable")[: min(100, len(found) // 10)]:
+        found[j] = counted.size(j) <= 4 or counted.spread[j] > counted.n_docs / 3
+    return found
+
+
+def _next_language(left: dict[str, float], covered: set[str], total: float) -> str | None:
+    """The language whose list covers most of the words that are `left`, if its commonest words are there too."""
+    shares = {}
+    for code in languages():
+        found, signs = stop_list(code) & left.keys(), set(commonest(code)) - covered
+        share = sum(map(left.__getitem__, found)) / max(total, 1)
+        # Codes and abbreviations match a few short words of any list, and a related language some of its commonest.
+        needed = 3 if share >= 0.15 else max(3, len(signs) * min(0.6, len(left) / 500))
+        if len(found) >= 5 and len(signs & found) >= needed:
+            shares[code] = share
+    best = max(shares, key=shares.__getitem__, default=None)
+    return best if best and shares[best] >= _LEAST_SHARE else None
