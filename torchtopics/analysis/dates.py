@@ -23,6 +23,8 @@ _MONTHS = (
 _DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y%m%d")
 _NAMED = ("%d M%m %Y", "M%m %d %Y", "%Y M%m %d", "%d M%m %y", "M%m %d %y")
 _COARSE = {"%Y %m": "month", "%m %Y": "month", "M%m %Y": "month", "%Y M%m": "month", "%Y": "year"}
+_STAMP = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[01]\d|2[0-3])(?:[0-5]\d){0,2}$"
+_EXCEL_1970 = 25_569  # the number of 1 January 1970
 _ORDERS = {"%d": "day-first", "%m": "month-first", "%y": "year-first"}
 
 
@@ -55,6 +57,8 @@ def read_dates(values: pd.Series, date_format: str | None = None, freq: str = "y
         return values.dt.tz_localize(None).to_numpy().astype("datetime64[D]")
     codes, distinct = pd.factorize(values)
     written = pd.Series(distinct.astype(str)).str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    if (counted := _counted_days(written, date_format, values.name)) is not None:
+        return np.append(counted, np.datetime64("NaT", "D"))[codes]
     if date_format is not None and pd.api.types.infer_dtype(distinct) not in ("datetime", "date"):
         days = [_parse(text, date_format) or _parse(re.sub(_TIME, "", text), date_format) for text in written]
         if None in days:
@@ -87,6 +91,31 @@ def frequency(freq: str | None) -> str | None:
     if freq is not None and str(freq).lower() not in spellings:
         raise InputError(f"freq must be one of {', '.join(FREQUENCIES)}, not {freq!r}.")
     return freq and spellings[freq.lower()]
+
+
+def _counted_days(written: pd.Series, date_format: str | None, name: object) -> np.ndarray | None:
+    """The days of Unix times, in UTC, or of Excel's day numbers. None if the dates are neither."""
+    if date_format not in (None, "%s", "excel") or written.empty:
+        return None
+    numbers = pd.to_numeric(written, errors="coerce").to_numpy(float, na_value=np.nan)
+    if date_format is None:
+        if np.all((numbers > 10_000) & (numbers < 80_000)):
+            raise InputError(
+                f"The dates in {name!r} are numbers of days, such as {written[0]}, and programs count those from "
+                'different days. For Excel\'s, pass date_format="excel" (--date-format); or write dates as 2024-12-31.'
+            )
+        # Time stamps such as 202403041015 are numbers too.
+        if not np.all(numbers >= 1e8) or written.str.match(_STAMP).all():
+            return None
+    if date_format == "excel":
+        days = numbers - _EXCEL_1970
+    else:
+        # Seconds reach 10^11 only in the year 5138, so larger numbers are milli-, micro- or nanoseconds.
+        days = numbers / 86_400 / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))
+    if (odd := ~(np.abs(days) < 1e6)).any():
+        kind = "a day number of Excel" if date_format == "excel" else "a Unix time"
+        raise InputError(f"{written[odd.argmax()]!r} in {name!r} is not {kind}. Correct the value or the format.")
+    return np.floor(days).astype(np.int64).astype("datetime64[D]")
 
 
 def _parts(written: pd.Series) -> pd.Series:

@@ -10,7 +10,7 @@ from scipy.special import stdtr, stdtrit
 
 from torchtopics.analysis import dates
 from torchtopics.analysis.shares import Blocks, check_confidence, sums
-from torchtopics.analysis.variables import Units, categories, without_placeholders
+from torchtopics.analysis.variables import Units, categories, read_numbers, tidy, without_placeholders
 from torchtopics.errors import DataWarning, InputError
 from torchtopics.formats.columns import list_names
 
@@ -44,8 +44,7 @@ def typed(table: pd.DataFrame, reference: Mapping[str, Any], date_format: str | 
 
 
 def _numbers_or_categories(values: pd.Series, known: pd.Series) -> Any:
-    """A CSV file's numbers come as text."""
-    numbers = pd.to_numeric(known, errors="coerce").to_numpy(float, na_value=np.nan)
+    numbers = read_numbers(known)
     odd = known[known.notna() & ~np.isfinite(numbers)]
     if not len(odd):
         return numbers
@@ -128,8 +127,8 @@ def _design(table: pd.DataFrame, reference: Mapping[str, Any], clusters: np.ndar
 
 def _place(levels: list[str], wanted: Any, name: object) -> int:
     """A level's place, by its text or else by its value, so that 0 finds "0.0"."""
-    if str(wanted) in levels:
-        return levels.index(str(wanted))
+    if (text := tidy(str(wanted))) in levels:
+        return levels.index(text)
     *numbers, number = pd.to_numeric([*levels, str(wanted)], errors="coerce").astype(float).tolist()
     if number not in numbers:
         raise InputError(f"{name!r} has no group {wanted!r} to be the reference. It has {list_names(levels)}.")
