@@ -164,7 +164,9 @@ def _without_columns(corpus: Corpus, new: dict[str, Any], deduplicate: bool) -> 
     counts = moved(corpus.counts, chosen.targets, n_words)
     removed = pd.concat([table for table in (corpus.removed_words, chosen.removed_words) if len(table)])
     removed = removed.sort_values("count", ascending=False, kind="stable", ignore_index=True)
-    return replace(corpus, counts=counts, **_described(chosen) | {"_removed": removed}, notes=list(corpus.notes))
+    kind = "integers" if corpus.vocabulary is None else corpus.item_kind
+    described = _described(chosen) | {"_removed": removed}
+    return replace(corpus, counts=counts, **described, notes=list(corpus.notes), item_kind=kind)
 
 
 def _relabelled(corpus: Corpus, **changes: Any) -> Corpus:

@@ -73,7 +73,8 @@ class Lexicon:
             return found.counted(counts, **about, unknown_tokens=unknown, deduplicate=self.deduplicate)
         if self.deduplicate and not found.deduplicate:
             found = replace(found, deduplicate=True)
-        if found.vocabulary is None or self.vocabulary is None:
+        is_original = self._is_numbered and found.counts.shape[1] == self.n_features
+        if found.vocabulary is None or self.vocabulary is None or is_original:
             return self._by_position(found)
         is_cut_alike = found.texts is None or self._cuts_like(found.pipeline)
         if found.vocabulary == self.vocabulary and is_cut_alike:
@@ -100,10 +101,13 @@ class Lexicon:
 
     def word_ids(self, word: str) -> list[int]:
         """The columns of a word as a user types it: none if it is unknown, and several for several words."""
-        pipeline, joined = self._counter.pipeline, "_".join(word.split())
+        joined = "_".join(word.split())
         for spelling in (word, joined, *[joined.lower()] * (joined != word)):
             if spelling in self._columns:
                 return [self._columns[spelling]]
+        if self._is_numbered and word.isdecimal():
+            return []
+        pipeline = self._counter.pipeline
         if pipeline.source != "rules" and pipeline.tokenizer is None:
             words = pipeline.finder.join(list(map(pipeline.base, word.split())))
             return [self._columns[words[0]]] if len(words) == 1 and words[0] in self._columns else []
@@ -114,8 +118,22 @@ class Lexicon:
         return {word: column for column, word in enumerate(self.vocabulary or [])}
 
     @cached_property
+    def _targets(self) -> np.ndarray:
+        """For each of the `n_features` original columns, its place among the model's, or -1."""
+        targets = np.full(self.n_features, -1)
+        dropped = np.array(self.pipeline.dropped if self.pipeline else (), int)
+        targets[np.delete(np.arange(self.n_features), dropped)] = np.arange(self.n_words)
+        return targets
+
+    @cached_property
+    def _is_numbered(self) -> bool:
+        """Whether the words are only the numbers of the columns that were kept of a bare matrix."""
+        has_dropped = self.n_features > self.n_words
+        return has_dropped and self.vocabulary == list(map(str, np.flatnonzero(self._targets >= 0)))
+
+    @cached_property
     def _counter(self) -> Counter:
-        if self.vocabulary is None:
+        if self.vocabulary is None or self._is_numbered:
             raise InputError(_NO_WORDS)
         if self.pipeline is not None and self.pipeline.source != "counts":
             return Counter(self.pipeline, self.vocabulary)
@@ -138,10 +156,8 @@ class Lexicon:
         width = found.counts.shape[1]
         if width == self.n_words:
             return found if found.vocabulary == self.vocabulary else replace(found, vocabulary=self.vocabulary)
-        if self.pipeline is not None and width == self.n_features:
-            targets = np.full(width, -1)
-            targets[np.delete(np.arange(width), self.pipeline.dropped)] = np.arange(self.n_words)
-            counts = moved(found.counts, targets, self.n_words)
+        if width == self.n_features:
+            counts = moved(found.counts, self._targets, self.n_words)
             return replace(found, counts=counts, vocabulary=self.vocabulary, pipeline=self.pipeline)
         if found.pipeline is not None and found.pipeline.source != "counts":
             raise InputError(_NO_WORDS)

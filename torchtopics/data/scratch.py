@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from torchtopics.data.store import map_arrow
+from torchtopics.formats.columns import StoredTexts
 from torchtopics.formats.matrices import INT32_MAX, move_columns, take_rows, wrap
 
 _BLOCK_ENTRIES = 1 << 21
@@ -29,12 +32,12 @@ class SpilledDocuments(Sequence[Any]):
         return sum(batch for batch in self._batches if isinstance(batch, int))
 
     def __getitem__(self, row: Any) -> Any:
-        with pa.memory_map(str(self._path)) as file:
-            for number, size in enumerate(self._batches):
-                if row < size:
-                    return pa.ipc.open_file(file).get_batch(number).column(0)[row].as_py()
-                row -= size
-        raise IndexError(row)
+        return self._texts[row]
+
+    @cached_property
+    def _texts(self) -> StoredTexts:
+        """Mapped, for a few rows. To go through them all this way would fill the process with the file's pages."""
+        return StoredTexts(map_arrow(self._path))
 
     def __iter__(self) -> Iterator[Any]:
         with pa.OSFile(str(self._path)) as file:

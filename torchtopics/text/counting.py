@@ -84,7 +84,8 @@ class Counter:
     def count(self, documents: Sequence[Document]) -> sparse.csr_matrix:
         """Counts of documents x (V + 1), or documents x the words seen so far. Rows may be unsorted."""
         is_text = self.pipeline.source == "rules" and all(isinstance(document, str) for document in documents)
-        is_large = is_text and not self.pipeline.phrases and sum(map(len, documents)) >= SCAN_FROM_CHARACTERS
+        least = SCAN_FROM_CHARACTERS // (20 if self._idle else 1)
+        is_large = is_text and not self.pipeline.phrases and sum(map(len, documents)) >= least
         counts = self._count_by_scanning(documents) if is_large else self._count_one_by_one(documents)
         if self._vocabulary is None and self._width > MAX_WORDS:
             raise InputError(f"The texts have over {MAX_WORDS:,} distinct words, the limit. Remove codes and ids.")
@@ -127,7 +128,7 @@ class Counter:
         with ThreadPoolExecutor(1) as pool:
             for future in [pool.submit(scanner.scan, *encode(list(map(mask, piece)))) for piece in pieces]:
                 scan = future.result()
-                new_words, new_ptr = _unpack(list(map(self._cut, decode(scan.new))))
+                new_words, new_ptr = _unpack(self._cut_all(decode(scan.new)))
                 n_kept = word_ptr[scan.n_known]
                 words = np.concatenate([words[:n_kept], new_words])
                 word_ptr = np.concatenate([word_ptr[: scan.n_known], new_ptr + n_kept])
@@ -150,6 +151,11 @@ class Counter:
     def _cut(self, chunk: str) -> bytes:
         words = self._words(chunk)
         return self._by_word[words[0]] if len(words) == 1 else b"".join(map(self._by_word.__getitem__, words))
+
+    def _cut_all(self, chunks: list[str]) -> list[bytes]:
+        join, by_word = b"".join, self._by_word.__getitem__
+        cut = self.pipeline.cutter.all_words(chunks)
+        return [by_word(words) if isinstance(words, str) else join(map(by_word, words)) for words in cut]
 
     def _look_up(self, word: str) -> bytes:
         if word in self._known:

@@ -33,14 +33,20 @@ _LINK = re.compile(
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )
 _LINK_HINT = re.compile(r"\.(?:(?<=www\.)|co|org|net|edu|gov|io|ly)", re.IGNORECASE).search
-_WORD = r"(?:{L}\.)+{L}(?!{W})|{L}(?:\+\+|#)(?!{W})|{L}&{L}(?!{W})|{W}+(?:(?:[{J}]|(?<=\d)\.(?=\d)){W}+)*"
+# A word of letters and digits, then the abbreviations, `c++` and `r&d`. Long words come first, for speed.
+_WORD = r"{W}{W}++{MORE}|(?:{L}\.)+{L}(?!{W})|{L}(?:\+\+|#)(?!{W})|{L}&{L}(?!{W})|{W}{MORE}".replace(
+    "{MORE}", r"(?:(?:[{J}]|(?<=\d)\.(?=\d)){W}++)*"
+)
 _JOINERS = {1: "'\u200c-", 2: f"'\u200c_{BROKEN}-"}  # by version of the rules
 _CLITICS = re.compile(
     r"^(?:[cdjlmnst]|qu|jusqu|lorsqu|un|(?:de|a|ne|da|su)ll)'(?=[aeiouyhàâéèêîô])|(?:'(?:s|d|m|ll|re|ve))+$"
 )
 _THREE_SYMBOLS = re.compile(r"(?:[^][\\^<>$%=@#*+`]*+.){3}").match
 _SIMPLE = re.compile(r"([A-Za-z0-9]++(?:-[A-Za-z0-9]++)*+)(?:'s|;)?").fullmatch
-_TURKISH_LETTER = re.compile("[ğĞıİ]").search
+# Words of two letters or more, or numbers, that only lack a space after their punctuation.
+_RUN_TOGETHER = re.compile(r"(?:[A-Za-z]{2,}+(?:[.,;!?()\"/=*]++|--++|:|\Z)|[0-9]++(?:[,;!?()\"/:]++|\Z))++").fullmatch
+_PLAIN_WORDS = re.compile("[A-Za-z0-9]+").findall
+_TURKISH_LETTER = re.compile("[ğĞıİşŞ]").search
 _UNIT = regex.compile(r"&#?\w+;|\X")
 
 
@@ -76,6 +82,21 @@ class Cutter:
             return [word for part in chunk.split() for word in self.find(part)[1]]
         return [word if word in self._cased else self._lower(word) if self._is_turkish else word.lower()]
 
+    def all_words(self, chunks: list[str]) -> Iterator[str | list[str]]:
+        """The `words` of many chunks that have no `EDGES`, or a lone word. The commonest kinds are cut with no call."""
+        cased, is_quick = self._cased, not self._is_turkish
+        for chunk in chunks:
+            if not (is_quick and chunk.isascii()):
+                yield self.words(chunk)
+            elif chunk.isalnum():
+                yield chunk if chunk in cased else chunk.lower()
+            elif chunk.isupper():
+                yield [] if _THREE_SYMBOLS(chunk) else self.words(chunk)
+            elif _RUN_TOGETHER(chunk) and not _LINK_HINT(chunk):
+                yield [word if word in cased else word.lower() for word in _PLAIN_WORDS(chunk)]
+            else:
+                yield self.words(chunk)
+
     def sequence(self, chunk: str) -> list[str]:
         """A chunk's words, with a `GAP` wherever something else stands before, between or after them."""
         if chunk.isalnum() and chunk.isascii():
@@ -92,14 +113,17 @@ class Cutter:
         chunk = chunk.strip(EDGES)
         if chunk.isupper() and chunk.isascii() and _THREE_SYMBOLS(chunk):  # uuencoded binary
             return [], []
-        plain = normalize(chunk)
+        plain = chunk if chunk.isascii() and "&" not in chunk else normalize(chunk)
         if "<" in plain and "&" in chunk:
             plain = mask_tags(plain)
         if "@" in plain or "://" in plain or ("." in plain and _LINK_HINT(plain)):
             plain = _LINK.sub(" ", plain)
         if plain.isascii():
             surfaces = self._ascii_words.findall(plain)
-            return surfaces, list(map(self._fold, surfaces))
+            as_is, fold = self._cased, self._fold
+            if self._is_turkish:
+                return surfaces, list(map(fold, surfaces))
+            return surfaces, [s.lower() if s.isalnum() and s not in as_is else fold(s) for s in surfaces]
         found: list[tuple[str, str]] = []
         for position, part in enumerate(_RUN.split(plain)):
             if position % 2 == 0:
@@ -121,8 +145,8 @@ class Cutter:
         return [] if is_label else chinese.content_words(run)
 
     def _fold(self, surface: str) -> str:
-        if surface.isalnum() and surface.isascii() and not self._is_turkish:
-            return surface if surface in self._cased else surface.lower()
+        if surface.isalnum():
+            return surface if surface in self._cased else self._lower(surface)
         is_abbreviation = surface[1:2] == "." and surface[0].isalpha()
         surface = surface.replace(".", "") if is_abbreviation else surface.removesuffix("'s")
         if surface in self._cased:
@@ -140,9 +164,10 @@ class Cutter:
         if self._version == 1:
             return word.replace("ß", "ss")
         if "I" in surface and (self._is_turkish or _TURKISH_LETTER(surface)):
-            dotless = surface.replace("I", "ı").replace("İ", "i").lower()
-            # Foreign words in Turkish text, such as FIFA and Instagram, keep their i.
-            if not surface.partition("'")[0].isascii() or lemmas.is_known(dotless.partition("'")[0], "tr"):
+            dotless, stem = surface.replace("I", "ı").replace("İ", "i").lower(), surface.partition("'")[0]
+            # Foreign words such as Instagram keep their i, and so does Romanian, which has ş too.
+            is_sure = not stem.isascii() if self._is_turkish else any(letter in stem for letter in "ğĞıİ")
+            if is_sure or lemmas.is_known(dotless.partition("'")[0], "tr"):
                 return dotless
         return word
 

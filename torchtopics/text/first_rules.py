@@ -7,7 +7,14 @@ from torchtopics.text.limits import Frequencies
 
 # What these rules' English and Japanese lists have beyond those in stoplists.txt.
 _ENGLISH = frozenset({"back", "mine"})
-_JAPANESE = frozenset({"人", "円", "月", "点", "気", "実"})
+_JAPANESE = frozenset({"人", "円", "月", "点"})
+_NAMES = "english japanese german french spanish italian portuguese dutch russian chinese korean jp"
+
+
+def language_codes(language: str) -> list[str]:
+    """These rules know fewer languages by name, and take only one."""
+    name = language.lower().replace("_", "-").partition("-")[0]
+    return stoplists.language_codes(name) if name in _NAMES.split() else [name]
 
 
 @cache

@@ -20,12 +20,14 @@ def detect(counted: Frequencies, known: Sequence[str], is_text: bool) -> tuple[l
     first, total = list(top)[:10], counted.totals.sum()
     found = list(known)
     covered = set().union(*map(stop_list, found)) & top.keys()
-    while code := _next_language({word: top[word] for word in top.keys() - covered}, covered, total):
+    while code := _next_language({word: top[word] for word in top.keys() - covered}, covered, total, is_text):
         found.append(code)
         covered |= stop_list(code) & top.keys()
     share = sum(map(top.__getitem__, covered)) / max(total, 1)
     # A related language's list covers much of a text too, but misses several of its very commonest words.
     if known or share >= 0.3 or (share >= 0.05 and len(covered.intersection(first)) >= 6):
+        return found, False
+    if share >= 0.05 and found[0] in ("ja", "ko", "th", "zh"):  # their function words are few, and match nothing else
         return found, False
     has_no_list = counted.is_prose() and (found[:1] != ["en"] or share < 0.1)
     if is_text and not has_no_list:
@@ -39,8 +41,8 @@ def stop_words(codes: Sequence[str], counted: Frequencies, parts: Iterable[spars
     listed = frozenset().union(*lists)
     if len(lists) == 1:
         return listed
-    columns = np.flatnonzero(np.fromiter(map(listed.__contains__, counted.words), bool, len(counted.words)))
-    words = np.array([counted.words[column] for column in columns], object)
+    places = counted.columns(set(listed))
+    columns, words = np.array(list(places.values()), int), np.array(list(places), object)
     members = np.array([[word in each for word in words] for each in lists], np.float32)  # languages x words
     uses, sizes = np.zeros(members.shape), np.zeros(len(lists))
     for part in parts:
@@ -48,6 +50,7 @@ def stop_words(codes: Sequence[str], counted: Frequencies, parts: Iterable[spars
         counts.resize(part.shape[0], len(columns))
         hits = counts.sign() @ members.T
         spoken = (hits == hits.max(1, keepdims=True)) & (hits > 1)  # documents x languages
+        spoken &= spoken.sum(1, keepdims=True) == 1
         uses += (counts.T @ spoken.astype(np.float32)).T
         sizes += spoken.T @ (part @ np.ones(part.shape[1]))
     own, foreign = (members * uses).sum(0), ((1 - members) * uses).sum(0)
@@ -57,7 +60,7 @@ def stop_words(codes: Sequence[str], counted: Frequencies, parts: Iterable[spars
     for member in members.astype(bool) & (members.sum(0) == 1):
         frequent = np.flatnonzero(member)[np.argsort(-own[member], kind="stable")[:10]]
         usual[member] = np.median(ratios[frequent]) if len(frequent) else 0
-    return listed.difference(words[(ratios > 0.1 + 10 * usual) & (foreign > 0.1 * (own + foreign))])
+    return listed.difference(words[(ratios > 0.05 + 10 * usual) & (foreign > 2 + 0.05 * own)])
 
 
 def function_words(counted: Frequencies) -> np.ndarray:
@@ -68,7 +71,7 @@ def function_words(counted: Frequencies) -> np.ndarray:
     return found
 
 
-def _next_language(left: dict[str, float], covered: set[str], total: float) -> str | None:
+def _next_language(left: dict[str, float], covered: set[str], total: float, is_text: bool) -> str | None:
     """The language whose list covers most of the words that are `left`, if its commonest words are there too."""
     shares = {}
     for code in languages():
@@ -76,7 +79,8 @@ def _next_language(left: dict[str, float], covered: set[str], total: float) -> s
         share = sum(map(left.__getitem__, found)) / max(total, 1)
         # Codes and abbreviations match a few short words of any list, and a related language some of its commonest.
         needed = 3 if share >= 0.15 else max(3, len(signs) * min(0.6, len(left) / 500))
-        if len(found) >= 5 and len(signs & found) >= needed:
+        is_plain = is_text and share >= 0.05 and len(found) >= 3 and len(signs & found) >= 2
+        if is_plain or (len(found) >= 5 and len(signs & found) >= needed):
             shares[code] = share
     best = max(shares, key=shares.__getitem__, default=None)
     return best if best and shares[best] >= _LEAST_SHARE else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import compress, count
 from numbers import Integral
 
 import numpy as np
@@ -40,6 +41,13 @@ class Frequencies:
         self.totals[: counts.shape[1]] += counts.T @ np.ones(counts.shape[0], np.float32)
         np.add.at(self.spread, counts.indices, 1)
         self.n_docs += int(np.count_nonzero(np.diff(counts.indptr)))
+
+    def columns(self, wanted: set[str]) -> dict[str, int]:
+        """The places of those of some words that were counted, in order."""
+        return {self.words[j]: j for j in compress(count(), map(wanted.__contains__, self.words))}
+
+    def totals_of(self, wanted: set[str]) -> dict[str, float]:
+        return {word: self.totals[j] for word, j in self.columns(wanted).items()}
 
     def top(self, n: int) -> dict[str, float]:
         """Those of the `n` commonest words that are more than a Latin letter, with their tokens."""

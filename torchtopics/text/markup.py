@@ -75,7 +75,8 @@ def _lower_if_shouted(word: re.Match[str]) -> str:
 
 def _closed_up(gap: re.Match[str]) -> str:
     """The hyphen of `EU-` and `Kommission`, or of `covid-` and `19`, is the word's own."""
-    hyphen, around = gap[0][0], gap.string[gap.start() - 1] + gap.string[gap.end()]
-    if hyphen != "\u00ad" and around.isalpha() and (around.islower() or around.isupper()):
+    hyphen, before, after = gap[0][0], gap.string[gap.start() - 1], gap.string[gap.end() : gap.end() + 2]
+    same_case = after.isupper() if before.isupper() else not after[0].isupper()
+    if hyphen != "\u00ad" and (before + after[0]).isalpha() and same_case:
         hyphen = BROKEN
     return hyphen.ljust(len(gap[0]), "\u00ad")

@@ -1,7 +1,7 @@
 """Phrases: learning them from a corpus, and finding them in a sequence of words."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress, count, pairwise
 
 import numpy as np
@@ -17,10 +17,9 @@ _LINKS = frozenset({"of", "the", "de", "del", "della", "di", "du", "des", "la", 
 _ARTICLES = frozenset({"the", "la"})  # only after another link
 
 
-def name_of(words: Iterable[str]) -> str:
-    """The words with spaces between, unless they are all in scripts that have none."""
-    words = list(filter(None, words))
-    return "".join(words) if all(map(LETTERS.fullmatch, words)) else " ".join(words)
+def name_of(words: Sequence[str]) -> str:
+    """The words with spaces between, unless they are in scripts that have none and have no gaps between them."""
+    return "".join(words) if all(map(LETTERS.fullmatch, words)) else " ".join(filter(None, words))
 
 
 class PhraseFinder:

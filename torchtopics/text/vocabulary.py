@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
-from itertools import compress, islice
+from itertools import compress, filterfalse, islice
 from typing import Protocol
 
 import numpy as np
@@ -12,14 +12,14 @@ from scipy import sparse
 
 from torchtopics.errors import InputError
 from torchtopics.formats.matrices import move_columns
-from torchtopics.text import first_rules, languages, lemmas, phrases, scripts, spelling
+from torchtopics.text import first_rules, languages, lemmas, phrases, scripts, spelling, stoplists
 from torchtopics.text.counting import Counter, Document, batches
 from torchtopics.text.cutting import ACRONYMS, GAP, UNSPACED
 from torchtopics.text.entries import Entries
 from torchtopics.text.limits import Choice, Frequencies, bounds, copies
 from torchtopics.text.markup import BROKEN
 from torchtopics.text.options import RULES_VERSION, TextOptions
-from torchtopics.text.stoplists import language_codes, stop_list
+from torchtopics.text.stoplists import stop_list
 from torchtopics.text.words import Pipeline
 
 _TOKENS_FOR_CAPITALS = 2_000_000
@@ -56,6 +56,7 @@ class VocabularyBuilder:
         self._pipeline = _first_pipeline(documents, are_texts, options)
         self._is_text, self._is_first = self._pipeline.source == "rules", self._pipeline.rules == 1
         self._notes: list[str] = []
+        self._usual: dict[str, str] = {}  # what the dictionary alone makes of each word
         self._count()
 
     def select(self) -> Selection:
@@ -67,7 +68,7 @@ class VocabularyBuilder:
         self._settle_forms(keep.words)
         stop_words = listed | stop.words | ({self._pipeline.base(word) for word in stop.words} - {GAP})
         self._change(stop_words=frozenset(stop_words - keep.words))
-        self._settle_phrases(stop, keep)
+        self._settle_phrases(stop, keep, has_no_list)
 
         counted = self._without_copies() if self._options.deduplicate else self._counted
         choice = Choice(counted, map(self._pipeline.reason_to_remove, counted.words), keep.words)
@@ -151,16 +152,16 @@ class VocabularyBuilder:
     def _settle_forms(self, keep_words: set[str]) -> None:
         """Send broken words to whole ones, SS to ß, and words to their base forms."""
         counted, forms = self._counted, {}
-        accented = [word for word in counted.words if not word.isascii()]
-        if accented and self._is_text and not self._is_first:
-            totals = dict(zip(counted.words, counted.totals.tolist(), strict=True))
-            forms = {word: spelling.mend(word, lambda w: totals.get(w, 0)) for word in accented if BROKEN in word}
-            twins = spelling.sharp_s(totals, (forms.get(word, word) for word in accented), self._texts)
+        self._change(lemmas=self._wants_lemmas())
+        accented = list(filterfalse(str.isascii, counted.words)) if self._is_text and not self._is_first else []
+        if doubtful := [word for word in accented if BROKEN in word or "ß" in word]:
+            totals = counted.totals_of({reading for word in doubtful for reading in spelling.readings(word)})
+            forms = {word: spelling.mend(word, lambda w: totals.get(w, 0)) for word in doubtful if BROKEN in word}
+            twins = spelling.sharp_s(totals, (forms.get(word, word) for word in doubtful), self._texts)
             forms = {word: twins.get(whole, whole) for word, whole in forms.items()} | twins
-        if self._wants_lemmas():
+        if self._pipeline.lemmas:
             bases = self._base_forms(forms, keep_words)
             forms = bases | {word: bases.get(whole, whole) for word, whole in forms.items()}
-            self._change(lemmas=True)
         self._change(forms=forms)
 
     def _wants_lemmas(self) -> bool:
@@ -182,23 +183,26 @@ class VocabularyBuilder:
         for word, total in zip(self._counted.words, self._counted.totals.tolist(), strict=True):
             if not pipeline.reason_to_remove(word := spellings.get(word, word)):
                 totals[word] = totals.get(word, 0) + total
-        always_base = bool(self._options.lemmas)
-        bases = lemmas.learn(totals, pipeline.languages, self._texts(), pipeline.stop_words, always_base, keep_words)
+        found = lemmas.Lemmas(totals, pipeline.languages, self._texts())
+        self._usual = found.usual
+        bases = found.forms(pipeline.stop_words, keep_words, always_base=bool(self._options.lemmas))
         return bases | {word: word for word in keep_words}
 
     def _texts(self) -> Iterator[str]:
-        """Evenly spaced texts, for what capitals tell of words."""
-        step = int(self._counted.totals.sum() // _TOKENS_FOR_CAPITALS) + 1
-        return map(self._pipeline.mask, islice(self._documents, 0, None, step)) if self._is_text else iter(())  # type: ignore[arg-type]
+        """Evenly spaced texts, for what capitals tell of words. A stray ß is not worth reading many for."""
+        is_needed = self._pipeline.lemmas or "de" in self._pipeline.languages
+        step = int(self._counted.totals.sum() // (_TOKENS_FOR_CAPITALS if is_needed else 50_000)) + 1
+        rows = range(0, len(self._documents), step) if self._is_text else ()
+        return (self._pipeline.mask(str(self._documents[row])) for row in rows)
 
-    def _settle_phrases(self, stop: Entries, keep: Entries) -> None:
+    def _settle_phrases(self, stop: Entries, keep: Entries, has_no_list: bool) -> None:
         """Count again if there are phrases, and otherwise add up the forms of each word."""
         is_stop, base = self._pipeline.stop_words.__contains__, self._pipeline.base
         # Published stop lists are full of such entries as `a lot`, whose words go anyway.
         given = {words: name for words, name in stop.phrases.items() if not all(map(is_stop, filter(None, words)))}
         given = self._entries("phrases", True).phrases | given | keep.phrases
         found = {tuple(map(base, words)): given[words] for words in sorted(given, key=len, reverse=True)}
-        learned = self._learn_phrases() if self._given.get("phrases") is True else {}
+        learned = self._learn_phrases(has_no_list) if self._given.get("phrases") is True else {}
         found |= {words: name for words, name in learned.items() if words not in found}
         if found:
             joined = {name.replace(" ", "_"): name for name in found.values() if " " in name}
@@ -207,12 +211,12 @@ class VocabularyBuilder:
         elif self._pipeline.forms:
             self._add_up_forms()
         if self._given.get("phrases") is True:
-            totals = dict(zip(self._counted.words, self._counted.totals, strict=True))
+            totals = self._counted.totals_of(set(learned.values()))
             commonest = nlargest(3, learned.values(), key=lambda name: totals.get(name, 0))
             examples = f", such as {', '.join(map(repr, commonest))}" * bool(learned)
             self._notes.append(f"Learned {len(learned):,} phrase{'s' * (len(learned) != 1)}{examples}.")
 
-    def _learn_phrases(self) -> dict[phrases.Phrase, str]:
+    def _learn_phrases(self, has_no_list: bool) -> dict[phrases.Phrase, str]:
         pipeline, step = self._pipeline, int(self._counted.totals.sum() // _TOKENS_FOR_PHRASES) + 1
         documents: Iterator[Document] = iter(self._documents)
         if self._options.deduplicate:
@@ -222,21 +226,33 @@ class VocabularyBuilder:
         tokens, ends = counter.sequences(islice(documents, 0, None, step))
         bases = list(map(pipeline.base, counter.words()))
         words = [base if word in broken else word for word, base in zip(counter.words(), bases, strict=True)]
-        is_content = np.array([base != GAP and not pipeline.reason_to_remove(base) for base in bases])
+        unlisted = compress(self._counted.words, languages.function_words(self._counted)) if has_no_list else ()
+        barred = {GAP, *unlisted}
+        is_content = np.array([base not in barred and not pipeline.reason_to_remove(base) for base in bases])
         usual = 3 if len(ends) < 1_000 else 5 if len(ends) < 10_000 else 10
         fewest = max(usual, bounds(self._options, self._counted.n_docs)[0] // step)
         return phrases.learn(tokens, ends, words, bases, is_content, fewest)
 
     def _add_up_forms(self) -> None:
+        """A word's column takes in those of its other forms. One that was not counted takes its first form's place."""
         counted, forms = self._counted, self._pipeline.forms
-        self._places, names = pd.factorize(np.array(list(map(forms.get, counted.words, counted.words)), object))
-        # A document may hold two forms of a word, so the spread of those that meet must be counted anew.
-        meet = np.bincount(self._places) > 1
-        targets = np.where(meet[self._places], self._places, -1)
-        met = Frequencies.of(names, (move_columns(part, targets, len(names)) for part in self._shelf))
-        totals, spread = (np.bincount(self._places, figures) for figures in (counted.totals, counted.spread))
-        spread = np.where(meet, met.spread, spread.astype(np.int64))
-        self._counted = Frequencies(names.tolist(), totals, spread, counted.n_docs)
+        words, totals, spread = list(counted.words), counted.totals.copy(), counted.spread.copy()
+        columns = counted.columns({*forms, *forms.values()})
+        for word, column in list(columns.items()):
+            if forms.get(word, word) != word:
+                self._places[column] = place = columns.setdefault(forms[word], column)
+                words[place] = forms[word]
+        is_own = self._places == np.arange(len(words))
+        if not is_own.all():
+            # A document may hold two forms of a word, so the spread of those that meet must be counted anew.
+            meet = np.bincount(self._places, minlength=len(words)) > 1
+            targets = np.where(meet[self._places], self._places, -1)
+            met = Frequencies.of(words, (move_columns(part, targets, len(words)) for part in self._shelf))
+            totals[meet], spread[meet] = met.totals[meet], met.spread[meet]
+        self._places = (np.cumsum(is_own) - 1)[self._places]
+        self._counted = Frequencies(
+            list(compress(words, is_own.tolist())), totals[is_own], spread[is_own], counted.n_docs
+        )
 
     def _copies(self, bases: list[str]) -> np.ndarray:
         """Copies may differ in stop words, numbers and links. `bases` has one for each word of `_counted`."""
@@ -254,31 +270,31 @@ class VocabularyBuilder:
         if not pipeline.forms:
             return {}
         wanted = {*vocabulary, *pipeline.stop_words}.union(*pipeline.phrases)
-        saved = {word: base for word, base in pipeline.forms.items() if base in wanted}
-        unaided = replace(pipeline, forms=saved)
-        return saved | {
+        wanted.update([word for word, base in pipeline.forms.items() if base in wanted])
+        return {
             word: base
             for word, base in pipeline.forms.items()
-            if word not in saved and unaided.base(word, wanted) in wanted
+            if word in wanted or self._usual.get(word) in wanted or BROKEN in word
         }
 
 
 def _first_pipeline(documents: Sequence[Document], are_texts: bool, options: TextOptions) -> Pipeline:
     """The part of the pipeline that must be settled before counting."""
-    rules, codes, spaced = int(options.word_rules or RULES_VERSION), language_codes(options.language), False
+    rules = int(options.word_rules or RULES_VERSION)
+    lists = first_rules if rules == 1 else stoplists
+    codes = lists.language_codes(options.language)
     if len(codes) > 1 and {"auto", "none", ""} & set(codes):
         raise InputError(f"language must be 'auto', 'none', or codes joined as in 'de+en', not {options.language!r}.")
     if options.tokenizer is not None or not are_texts:
         source = "tokens" if options.tokenizer is None else "tokenizer"
         return Pipeline(codes[0], source, tokenizer=options.tokenizer, rules=rules, other_languages=tuple(codes[1:]))
     sample = scripts.sample(documents)  # type: ignore[arg-type]
-    if rules > 1:
-        spaced = scripts.is_spaced(sample)
+    spaced = rules > 1 and scripts.is_spaced(sample)
     if codes == ["auto"]:
         found = scripts.unspaced_languages(sample) if rules > 1 else ["ja"] * scripts.is_japanese(sample)
         codes = [code for code in found if code != "th" or spaced] or codes
     # A kept word in capitals that is otherwise a stop word is an acronym, like WHO.
-    lists = [(first_rules.stop_list if rules == 1 else stop_list)("en" if code == "auto" else code) for code in codes]
-    written = options.given().get("keep_words", ())
-    capitals = {word for word in written if word.isupper() and any(word.lower() in each for each in lists)}
+    listed = frozenset().union(*(lists.stop_list("en" if code == "auto" else code) for code in codes))
+    listed |= stop_list("en") if {"ja", "zh"} & set(codes) and rules > 1 else set()
+    capitals = {word for word in options.given().get("keep_words", ()) if word.isupper() and word.lower() in listed}
     return Pipeline(codes[0], cased=ACRONYMS | capitals, rules=rules, other_languages=tuple(codes[1:]), spaced=spaced)

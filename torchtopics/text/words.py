@@ -129,7 +129,7 @@ class Pipeline:
             return None
         if word == UNSPACED:
             return "needs a tokenizer"
-        if not word.isalpha() and _NUMBER.fullmatch(word):
+        if word.isdecimal() or (not word[:1].isalpha() and _NUMBER.fullmatch(word)):
             return "number"
         if len(word) == 1 and word < "\u3400":  # one kanji or Hangul syllable can be a word
             return "single letter"
