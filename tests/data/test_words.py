@@ -14,6 +14,7 @@ from torchtopics.text.passages import cut_passages
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 PIECES = [*"aB7 \n\t\xa0\u3000.,'’-_<>&;:/@#()!é猫\x1c\ud800", "US", "&amp;", "<br />", "http://", "n't", "'s", ".com"]
+PIECES += ["ab", "Co", "12", "-\n", "ß", "SS", "ab,cd", "a@b"]
 messy_text = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 
 
@@ -157,6 +158,13 @@ def test_tokens_join_back_to_the_text(text):
     assert len(mask(text)) == len(text)
     assert "".join(surface for surface, _ in pieces) == text
     assert {column for _, column in pieces} - {-1} <= set(lexicon.corpus([text]).counts.indices)
+
+
+def test_long_documents_point_to_passages():
+    text = " ".join(f"word{n % 40}x" for n in range(1_100))
+    assert "1,100 counted words on average" in (note := as_corpus([text] * 200).notes[-1])
+    assert "--passage-words 200" in note
+    assert as_corpus([text[:4_000]] * 200).notes == []
 
 
 def test_passages_end_at_paragraphs_then_sentences():

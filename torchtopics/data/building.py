@@ -44,8 +44,10 @@ def as_corpus(data: Any, options: TextOptions | None = None) -> Corpus:
 def count_documents(documents: Documents, options: TextOptions) -> Corpus:
     counts, chosen = _count(documents.items, documents.texts is not None, options)
     corpus = documents.counted(counts, **_described(chosen), deduplicate=bool(options.deduplicate))
-    lengths = np.asarray(counts.sum(axis=1))
-    corpus.notes += chosen.notes + length_notes(len(corpus), lengths.sum(), lengths.max())
+    corpus.notes += chosen.notes
+    if corpus.texts is not None:
+        lengths = np.asarray(counts.sum(axis=1))
+        corpus.notes += length_notes(len(corpus), lengths.sum(), lengths.max())
     return corpus
 
 

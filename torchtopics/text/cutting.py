@@ -45,6 +45,7 @@ _THREE_SYMBOLS = re.compile(r"(?:[^][\\^<>$%=@#*+`]*+.){3}").match
 _SIMPLE = re.compile(r"([A-Za-z0-9]++(?:-[A-Za-z0-9]++)*+)(?:'s|;)?").fullmatch
 # Words of two letters or more, or numbers, that only lack a space after their punctuation.
 _RUN_TOGETHER = re.compile(r"(?:[A-Za-z]{2,}+(?:[.,;!?()\"/=*]++|--++|:|\Z)|[0-9]++(?:[,;!?()\"/:]++|\Z))++").fullmatch
+_ADDRESS = re.compile(r"[\w.+%!-]*+@[\w.-]++", re.ASCII).fullmatch
 _PLAIN_WORDS = re.compile("[A-Za-z0-9]+").findall
 _TURKISH_LETTER = re.compile("[ğĞıİşŞ]").search
 _UNIT = regex.compile(r"&#?\w+;|\X")
@@ -90,12 +91,16 @@ class Cutter:
                 yield self.words(chunk)
             elif chunk.isalnum():
                 yield chunk if chunk in cased else chunk.lower()
-            elif chunk.isupper():
-                yield [] if _THREE_SYMBOLS(chunk) else self.words(chunk)
+            elif chunk.isupper() and _THREE_SYMBOLS(chunk):
+                yield []
+            elif simple := _SIMPLE(chunk):
+                yield simple[1] if simple[1] in cased else simple[1].lower()
+            elif _ADDRESS(chunk):
+                yield []
             elif _RUN_TOGETHER(chunk) and not _LINK_HINT(chunk):
                 yield [word if word in cased else word.lower() for word in _PLAIN_WORDS(chunk)]
             else:
-                yield self.words(chunk)
+                yield self.find(chunk)[1]
 
     def sequence(self, chunk: str) -> list[str]:
         """A chunk's words, with a `GAP` wherever something else stands before, between or after them."""

@@ -75,11 +75,14 @@ def _next_language(left: dict[str, float], covered: set[str], total: float, is_t
     """The language whose list covers most of the words that are `left`, if its commonest words are there too."""
     shares = {}
     for code in languages():
-        found, signs = stop_list(code) & left.keys(), set(commonest(code)) - covered
+        signs = set(commonest(code)) - covered
+        if len(signs & left.keys()) < 2:
+            continue
+        found = stop_list(code) & left.keys()
         share = sum(map(left.__getitem__, found)) / max(total, 1)
         # Codes and abbreviations match a few short words of any list, and a related language some of its commonest.
         needed = 3 if share >= 0.15 else max(3, len(signs) * min(0.6, len(left) / 500))
-        is_plain = is_text and share >= 0.05 and len(found) >= 3 and len(signs & found) >= 2
+        is_plain = is_text and share >= 0.05 and len(found) >= 3
         if is_plain or (len(found) >= 5 and len(signs & found) >= needed):
             shares[code] = share
     best = max(shares, key=shares.__getitem__, default=None)

@@ -13,7 +13,7 @@ _TAG = re.compile(
 _MAIL_HEADERS = re.compile(r"(?:[A-Za-z][\w.-]{0,60}:.*+\n(?:[ \t]++\S.*+\n)*+){2,}+")
 _SUBJECT = re.compile(r"^Subject:(.*)", re.MULTILINE)
 # Patterns that start with one fixed, rare character are searched for several times as fast as their union.
-_ATTRIBUTIONS = (re.compile(r":(?:(?<=writes:)|(?<=wrote:))"), re.compile(r"<(?<=In article <).*"))
+_ATTRIBUTIONS = {":": re.compile(r":(?:(?<=writes:)|(?<=wrote:))"), "<": re.compile(r"<(?<=In article <).*")}
 _PRONOUNS = [(word[0], re.compile(rf"{word}\b(?<!\w{word})")) for word in ("US", "WHO", "IT")]
 _CAPITALS_BEFORE = re.compile(r"\b[A-Z]{2,} \Z")
 _CAPITALS_AFTER = re.compile(r"(?:'S)? [A-Z]{2,}(?![\w-])")
@@ -47,7 +47,11 @@ def join_lines(text: str) -> str:
 
 
 def mask_tags(text: str) -> str:
-    return _TAG.sub(lambda tag: " " * len(tag[0]), text)
+    start, end = text.find("<"), text.rfind(">") + 1  # a pattern takes far longer to pass over the rest
+    if not 0 <= start < end:
+        return text
+    masked, n_tags = _TAG.subn(lambda tag: " " * len(tag[0]), text[start:end])
+    return f"{text[:start]}{masked}{text[end:]}" if n_tags else text
 
 
 def _mask_mail(text: str, headers: re.Match[str]) -> str:
@@ -56,9 +60,11 @@ def _mask_mail(text: str, headers: re.Match[str]) -> str:
     if subject is None or "From:" not in headers[0]:
         return text
     text = subject[1].rjust(subject.end()).ljust(headers.end()) + text[headers.end() :]
-    for attribution in _ATTRIBUTIONS:
-        parts, done = [], 0
-        for found in attribution.finditer(text):
+    for mark, attribution in _ATTRIBUTIONS.items():
+        if (first := text.find(mark)) < 0:
+            continue
+        parts, done, last = [], 0, text.find("\n", text.rfind(mark))
+        for found in attribution.finditer(text, first, last if last >= 0 else len(text)):
             start = max(done, text.rfind("\n", done, found.start()))
             if found.end() - start <= 200:  # a longer line is a paragraph
                 parts += [text[done:start], " " * (found.end() - start)]

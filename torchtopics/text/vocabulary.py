@@ -71,7 +71,7 @@ class VocabularyBuilder:
         self._settle_phrases(stop, keep, has_no_list)
 
         counted = self._without_copies() if self._options.deduplicate else self._counted
-        choice = Choice(counted, map(self._pipeline.reason_to_remove, counted.words), keep.words)
+        choice = Choice(counted, self._pipeline.reasons_to_remove(counted.words), keep.words)
         if has_no_list:
             choice.remove(languages.function_words(counted), "function word", are_common=True)
         choice.limit(self._options, by_default=True)
@@ -256,7 +256,7 @@ class VocabularyBuilder:
 
     def _copies(self, bases: list[str]) -> np.ndarray:
         """Copies may differ in stop words, numbers and links. `bases` has one for each word of `_counted`."""
-        is_removed = np.array([self._pipeline.reason_to_remove(base) is not None for base in bases], bool)
+        is_removed = np.array([reason is not None for reason in self._pipeline.reasons_to_remove(bases)], bool)
         return copies(self._shelf, np.where(is_removed, -1, pd.factorize(np.array(bases, object))[0])[self._places])
 
     def _without_copies(self) -> Frequencies:

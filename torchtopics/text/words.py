@@ -125,8 +125,6 @@ class Pipeline:
             return "stop word"
         if self.source != "rules":
             return "blank" if not word.strip() else "punctuation" if self.rules > 1 and _PUNCTUATION(word) else None
-        if 4 < len(word) <= MAX_WORD_CHARACTERS and word.isalpha() and word != "https":
-            return None
         if word == UNSPACED:
             return "needs a tokenizer"
         if word.isdecimal() or (not word[:1].isalpha() and _NUMBER.fullmatch(word)):
@@ -136,6 +134,14 @@ class Pipeline:
         if len(word) > MAX_WORD_CHARACTERS and " " not in word:
             return "too long"
         return "markup" if word in ("rt", "http", "https", "www") else None
+
+    def reasons_to_remove(self, words: list[str]) -> list[str | None]:
+        """`reason_to_remove` for many words, without a call for the plain ones."""
+        stop_words, reason = self.stop_words | {"https"}, self.reason_to_remove
+        return [
+            None if 4 < len(word) <= MAX_WORD_CHARACTERS and word.isalpha() and word not in stop_words else reason(word)
+            for word in words
+        ]
 
     def cuts_like(self, other: "Pipeline") -> bool:
         """Whether the two give the same counts for any word that both keep."""
