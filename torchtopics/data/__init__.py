@@ -7,18 +7,16 @@ from torchtopics.formats.options import ReadOptions
 from torchtopics.text.options import TextOptions
 
 if TYPE_CHECKING:
-    from .building import as_corpus
-    from .corpus import Corpus
+    from .corpus import Corpus, as_corpus, prepare
     from .lexicon import Lexicon
-    from .reading import prepare
     from .summary import Summary
 
 _MODULES = {
     "Corpus": "corpus",
     "Lexicon": "lexicon",
     "Summary": "summary",
-    "as_corpus": "building",
-    "prepare": "reading",
+    "as_corpus": "corpus",
+    "prepare": "corpus",
 }
 __all__ = [
     "Corpus",

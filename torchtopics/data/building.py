@@ -13,8 +13,8 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from torchtopics.data.corpus import Corpus
 from torchtopics.data.inputs import NO_DOCUMENTS, Documents, recognize
+from torchtopics.data.record import Record
 from torchtopics.data.scratch import Blocks, SpilledCounts, SpilledDocuments, moved
 from torchtopics.data.store import TEXTS, finish, map_arrow, text_table, write_arrow
 from torchtopics.errors import DataWarning, InputError
@@ -30,10 +30,10 @@ from torchtopics.text.vocabulary import Selection, VocabularyBuilder
 from torchtopics.text.words import Pipeline
 
 
-def as_corpus(data: Any, options: TextOptions | None = None) -> Corpus:
+def as_corpus(data: Any, options: TextOptions | None = None) -> Record:
     """A corpus to fit on. Texts and tokens get a vocabulary by `options`; counts keep the columns that they leave."""
     found, options = recognize(data), options or TextOptions()
-    corpus = found if isinstance(found, Corpus) else count_documents(found, options)
+    corpus = found if isinstance(found, Record) else count_documents(found, options)
     if len(corpus) == 0:
         raise InputError(NO_DOCUMENTS)
     if corpus.counts.nnz == 0:
@@ -41,7 +41,7 @@ def as_corpus(data: Any, options: TextOptions | None = None) -> Corpus:
     return limit_words(corpus, options) if corpus is found else corpus
 
 
-def count_documents(documents: Documents, options: TextOptions) -> Corpus:
+def count_documents(documents: Documents, options: TextOptions) -> Record:
     counts, chosen = _count(documents.items, documents.texts is not None, options)
     corpus = documents.counted(counts, **_described(chosen), deduplicate=bool(options.deduplicate))
     corpus.notes += chosen.notes
@@ -68,7 +68,7 @@ def count_into(batches: Iterator[Documents], options: TextOptions, folder: Path)
         finish(stage, about, (move_columns(part, chosen.targets, n_words) for part in shelf))
 
 
-def limit_words(corpus: Corpus, options: TextOptions) -> Corpus:
+def limit_words(corpus: Record, options: TextOptions) -> Record:
     """A counted corpus under those of the options that it was not counted with. The original is left as it is.
 
     Texts in memory are counted again. Counts, and a store, can only lose columns.
@@ -128,7 +128,7 @@ def _write_documents(batches: Iterator[Documents], stage: Path) -> tuple[Documen
     return firsts[0], SpilledDocuments(stage / "texts.arrow", places), has_texts
 
 
-def _check_reach(corpus: Corpus, new: dict[str, Any], is_new_tokenizer: bool) -> None:
+def _check_reach(corpus: Record, new: dict[str, Any], is_new_tokenizer: bool) -> None:
     """Refuse or name whatever the options ask for that removing columns cannot give."""
     pipeline = corpus.pipeline or Pipeline(source="counts")
     entries = [*new.get("stop_words", ()), *new.get("keep_words", ())]
@@ -157,7 +157,7 @@ def _check_reach(corpus: Corpus, new: dict[str, Any], is_new_tokenizer: bool) ->
         )
 
 
-def _without_columns(corpus: Corpus, new: dict[str, Any], deduplicate: bool) -> Corpus:
+def _without_columns(corpus: Record, new: dict[str, Any], deduplicate: bool) -> Record:
     """The columns of a bare matrix go by their numbers, which they keep."""
     words = corpus.vocabulary or list(map(str, range(corpus.counts.shape[1])))
     chosen = choose_columns(words, Blocks(corpus.counts), corpus.pipeline, new, deduplicate)
@@ -171,7 +171,7 @@ def _without_columns(corpus: Corpus, new: dict[str, Any], deduplicate: bool) -> 
     return replace(corpus, counts=counts, **described, notes=list(corpus.notes), item_kind=kind)
 
 
-def _relabelled(corpus: Corpus, **changes: Any) -> Corpus:
+def _relabelled(corpus: Record, **changes: Any) -> Record:
     """Unlike `replace`, this keeps a store's hashes and summary, which would take a pass over it to find again."""
     corpus = copy.copy(corpus)
     vars(corpus).update(changes)

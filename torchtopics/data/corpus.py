@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from torchtopics.data import store
+from torchtopics.data import building, reading, store
 from torchtopics.data.record import BLOCK, Record
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import StoredTexts, require_column, take, to_frame
 from torchtopics.formats.frames import from_parts
 from torchtopics.formats.layout import Account
 from torchtopics.formats.matrices import scramble, take_rows
+from torchtopics.formats.sources import Sources
+from torchtopics.text.options import TextOptions
 
 
 class Corpus(Record):
@@ -42,9 +44,7 @@ class Corpus(Record):
 
         The options are the fields of `ReadOptions` and `TextOptions`. A frame or an AnnData object takes them too.
         """
-        from torchtopics.data.reading import read
-
-        return read(path, options)
+        return cls.around(reading.read(path, options))
 
     @classmethod
     def from_counts(cls, counts: Any, vocabulary: Any = None, columns: Any = None) -> "Corpus":
@@ -57,6 +57,15 @@ class Corpus(Record):
                 or else its index.
         """
         return cls.of(from_parts(counts, vocabulary, columns), Account())
+
+    @classmethod
+    def around(cls, record: Record) -> "Corpus":
+        """A record as a corpus. Unlike `replace`, this keeps the hashes and the summary that a store holds."""
+        if isinstance(record, cls):
+            return record
+        corpus = cls.__new__(cls)
+        vars(corpus).update(vars(record))
+        return corpus
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a store, which `Corpus.read` opens at once. The folder must not hold anything yet."""
@@ -144,3 +153,13 @@ class Corpus(Record):
         if ((rows < -len(self)) | (rows >= len(self))).any():
             raise IndexError(f"A row is out of range for a corpus of {len(self):,} documents.")
         return np.where(rows < 0, rows + len(self), rows)
+
+
+def as_corpus(data: Any, options: TextOptions | None = None) -> Corpus:
+    """A corpus to fit on. Texts and tokens get a vocabulary by `options`; counts keep the columns that they leave."""
+    return Corpus.around(building.as_corpus(data, options))
+
+
+def prepare(path: Sources, out: str | PathLike[str], **options: Any) -> Corpus:
+    """Count files into a new store at `out`, and open it. They pass through in batches, in bounded memory."""
+    return Corpus.around(reading.prepare(path, out, **options))

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from torchtopics.data.corpus import Corpus
+from torchtopics.data.record import Record
 from torchtopics.errors import InputError
 from torchtopics.formats.cells import from_anndata, is_anndata
 from torchtopics.formats.columns import as_documents, is_missing, with_ids
@@ -41,11 +41,11 @@ class Documents:
     def texts(self) -> list[str] | None:
         return self.items if all(isinstance(item, str) for item in self.items) else None  # type: ignore[return-value]
 
-    def counted(self, counts: sparse.csr_matrix, **more: Any) -> Corpus:
+    def counted(self, counts: sparse.csr_matrix, **more: Any) -> Record:
         about = self.account.for_corpus()
         about["notes"] += self.notes
         about |= {"id_column": self.id_column, "text_column": self.text_column, "_table": self.table}
-        return Corpus(counts, texts=self.texts, **about | more)
+        return Record(counts, texts=self.texts, **about | more)
 
 
 def recognize(
@@ -54,12 +54,12 @@ def recognize(
     n_words: int | None = None,
     vocabulary: Sequence[str] | None = None,
     numbers_its_words: bool = False,
-) -> Corpus | Documents:
+) -> Record | Documents:
     """Tell counts from documents. The other arguments are a fitted model's, for data that leaves them open.
 
     A model that `numbers_its_words` chose its own vocabulary, so no dictionary of the user's has the same numbers.
     """
-    if isinstance(data, Corpus | Documents):
+    if isinstance(data, Record | Documents):
         return data
     if isinstance(data, str | bytes | PathLike):
         raise InputError(
@@ -72,7 +72,7 @@ def recognize(
     ):
         return found
     if sparse.issparse(data) or _is_instance(data, "torch", "Tensor"):
-        return Corpus(as_counts(data))
+        return Record(as_counts(data))
     if isinstance(data, pd.Series):
         found = recognize(data.tolist(), None, n_words, vocabulary, numbers_its_words)
         if isinstance(found, Documents):
@@ -85,7 +85,7 @@ def recognize(
     if hasattr(data, "__array__"):
         data = np.asarray(data)
         if data.dtype.kind not in "OUT" or data.ndim == 0 or (data.ndim > 1 and not _holds_text(data)):
-            return Corpus(as_counts(data))
+            return Record(as_counts(data))
         data = (data[:, 0] if data.shape[1:] == (1,) else data).tolist()
     if isinstance(data, Mapping) and hasattr(data, "column_names"):
         raise InputError(f"This data set has the splits {', '.join(map(str, data))}. Pass one of them.")
@@ -94,7 +94,7 @@ def recognize(
     return _from_items(data, n_words, numbers_its_words)
 
 
-def from_table(data: Any, options: ReadOptions, known: Known) -> Corpus | Documents | None:
+def from_table(data: Any, options: ReadOptions, known: Known) -> Record | Documents | None:
     """A frame or an AnnData object, read as a file would be. None for anything else."""
     account = Account()
     if is_anndata(data):
@@ -108,20 +108,20 @@ def from_table(data: Any, options: ReadOptions, known: Known) -> Corpus | Docume
     account.settle(passage_words=options.passage_words)
     account.note_unused(options)
     if isinstance(found, Counts):
-        return Corpus.of(found, account)
+        return Record.of(found, account)
     return Documents(as_documents(found.values), found.table, found.id_column, found.text_column, account=account)
 
 
-def _from_items(data: Iterable[Any], n_words: int | None, numbers_its_words: bool) -> Corpus | Documents:
+def _from_items(data: Iterable[Any], n_words: int | None, numbers_its_words: bool) -> Record | Documents:
     items = list(data)
     if not items:
         raise InputError(NO_DOCUMENTS)
     if any(isinstance(item, str | bytes | dict | set) for item in items):
         return Documents(as_documents(items))
     if sparse.issparse(items[0]):
-        return Corpus(as_counts(sparse.vstack(items)))
+        return Record(as_counts(sparse.vstack(items)))
     if _is_instance(items[0], "torch", "Tensor"):
-        return Corpus(as_counts(sys.modules["torch"].stack(items)))
+        return Record(as_counts(sys.modules["torch"].stack(items)))
     items = [list(item) if isinstance(item, Iterable) else item for item in items]
     first = next((item[0] if isinstance(item, list) else item for item in items if _has_content(item)), None)
     if isinstance(first, tuple | list):
@@ -133,13 +133,13 @@ def _from_items(data: Iterable[Any], n_words: int | None, numbers_its_words: boo
             )
         return _from_pairs(items, names, n_words)
     if isinstance(first, Number | np.bool_):
-        return Corpus(as_counts(items))
+        return Record(as_counts(items))
     if first is not None and not isinstance(first, str):
         raise InputError(f"Documents must be texts, lists of tokens or rows of counts, not {type(first).__name__}.")
     return Documents(as_documents(items))
 
 
-def _from_pairs(items: list[Any], names: Any, n_words: int | None) -> Corpus:
+def _from_pairs(items: list[Any], names: Any, n_words: int | None) -> Record:
     """A gensim corpus: each document is a list of (word number, count)."""
     try:
         pairs = np.array([pair for item in items for pair in item], np.float64)
@@ -152,7 +152,7 @@ def _from_pairs(items: list[Any], names: Any, n_words: int | None) -> Corpus:
     width = len(vocabulary) if vocabulary else max(int(columns.max()) + 1, n_words or 0)
     indptr = np.cumsum([0, *map(len, items)])
     matrix = sparse.csr_matrix((values, columns.astype(np.int64), indptr), shape=(len(items), width))
-    return Corpus(as_counts(matrix), vocabulary)
+    return Record(as_counts(matrix), vocabulary)
 
 
 def _has_content(item: Any) -> bool:

@@ -11,6 +11,7 @@ from scipy import sparse
 from torchtopics.data.corpus import Corpus
 from torchtopics.data.inputs import Documents, recognize
 from torchtopics.data.options import split_options
+from torchtopics.data.reading import load
 from torchtopics.data.scratch import moved
 from torchtopics.errors import InputError
 from torchtopics.formats.matrices import move_columns, wrap
@@ -66,11 +67,14 @@ class Lexicon:
 
     def corpus(self, data: Any) -> Corpus:
         """Count any data in the model's columns, with a row for each of its documents."""
-        found = recognize(data, self.text_column, self.n_features)
+        numbers_its_words = self.pipeline is not None and self.pipeline.source != "counts"
+        found = recognize(data, self.text_column, self.n_features, self.vocabulary, numbers_its_words)
         about = {"vocabulary": self.vocabulary, "pipeline": self.pipeline, "item_kind": self.item_kind}
         if isinstance(found, Documents):
             counts, unknown = self._count(found.items)
-            return found.counted(counts, **about, unknown_tokens=unknown, deduplicate=self.deduplicate)
+            record = found.counted(counts, **about, unknown_tokens=unknown, deduplicate=self.deduplicate)
+            return Corpus.around(record)
+        found = Corpus.around(found)
         if self.deduplicate and not found.deduplicate:
             found = replace(found, deduplicate=True)
         is_original = self._is_numbered and found.counts.shape[1] == self.n_features
@@ -85,10 +89,8 @@ class Lexicon:
 
     def read(self, path: Any, **options: Any) -> Corpus:
         """Read what `Corpus.read` does, in the model's columns. The options are the fields of `ReadOptions`."""
-        from torchtopics.data.reading import load
-
         read_options, _ = split_options(options)
-        return self.corpus(load(path, read_options, self.text_column, self.n_features))
+        return self.corpus(load(path, read_options, self.text_column, self.n_features, self.vocabulary))
 
     def tokens(self, text: str) -> list[tuple[str, int]]:
         """The text in pieces that join back to it, each with its word's column, or -1. A phrase is one piece."""

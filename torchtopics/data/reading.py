@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from torchtopics.data import store
 from torchtopics.data.building import as_corpus, count_into, limit_words
-from torchtopics.data.corpus import Corpus
 from torchtopics.data.inputs import Documents, from_table
 from torchtopics.data.options import split_options
+from torchtopics.data.record import Record
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import as_documents, common_schema, conform, to_array, to_table, unique_names
 from torchtopics.formats.files import scratch_beside
@@ -27,7 +27,7 @@ from torchtopics.formats.sources import Sources, on_disk
 from torchtopics.text.passages import cut_passages
 
 
-def read(data: Any, options: dict[str, Any]) -> Corpus:
+def read(data: Any, options: dict[str, Any]) -> Record:
     """The work of `Corpus.read`."""
     read_options, text_options = split_options(options)
     found = load(data, read_options)
@@ -36,16 +36,16 @@ def read(data: Any, options: dict[str, Any]) -> Corpus:
     return limit_words(found, text_options)
 
 
-def prepare(path: Sources, out: str | PathLike[str], **options: Any) -> Corpus:
+def prepare(path: Sources, out: str | PathLike[str], **options: Any) -> Record:
     """Count files into a new store at `out`, and open it. They pass through in batches, in bounded memory."""
     read_options, text_options = split_options(options)
     store.check_free(Path(out))
     with scratch_beside(Path(out).resolve()) as scratch, _opened(path, read_options, Known(), scratch) as found:
-        if isinstance(found, Corpus):
+        if isinstance(found, Record):
             store.save(limit_words(found, text_options), Path(out))
         else:
             count_into(found, text_options, Path(out))
-    return store.load(Path(out), Corpus)
+    return store.load(Path(out), Record)
 
 
 def load(
@@ -54,15 +54,15 @@ def load(
     text_column: str | None = None,
     n_words: int | None = None,
     vocabulary: Sequence[str] | None = None,
-) -> Corpus | Documents:
+) -> Record | Documents:
     """Counts as a corpus, or texts not yet counted. The last three arguments are a fitted model's."""
     known = Known(text_column, n_words, vocabulary)
     if (table := from_table(path, options, known)) is not None:
         if isinstance(table, Documents) and options.passage_words:
             table.items, table.table = _into_passages(table.items, to_table(table.table), options.passage_words)
-        return _uncut(table, options) if isinstance(table, Corpus) else table
+        return _uncut(table, options) if isinstance(table, Record) else table
     with _opened(path, options, known) as found:
-        if isinstance(found, Corpus):
+        if isinstance(found, Record):
             return found
         batches = list(found)
     tables = [batch.table for batch in batches]
@@ -76,20 +76,20 @@ def load(
 @contextmanager
 def _opened(
     sources: Sources, options: ReadOptions, known: Known, scratch: Path | None = None
-) -> Iterator[Corpus | Iterator[Documents]]:
+) -> Iterator[Record | Iterator[Documents]]:
     """The batches can be read until the block ends."""
     with on_disk(sources, scratch) as paths:
         if stores := [path for path in paths if (path / store.MANIFEST).is_file()]:
             if len(paths) > 1:
                 raise InputError(f"{stores[0]} is a store, which is read alone. Prepare one store from all the files.")
-            yield _uncut(store.load(paths[0], Corpus), options)
+            yield _uncut(store.load(paths[0], Record), options)
             return
         account = Account()
         try:
             found = open_files(paths, options, known, account, scratch)
             account.note_unused(options)
             if isinstance(found, Counts):
-                yield _uncut(Corpus.of(found, account), options)
+                yield _uncut(Record.of(found, account), options)
             else:
                 yield _documents(found, options, account)
         except RecursionError as error:
@@ -128,7 +128,7 @@ def _into_passages(items: list[Any], table: pa.Table, size: int) -> tuple[list[A
     return list(chain.from_iterable(passages)), table.take(sources).append_column(name, pa.array(positions))
 
 
-def _uncut(corpus: Corpus, options: ReadOptions) -> Corpus:
+def _uncut(corpus: Record, options: ReadOptions) -> Record:
     """A store of passages may be read with the option that cut them."""
     is_cut = corpus.texts is not None and corpus.layout and corpus.layout.passage_words == options.passage_words
     if options.passage_words and not is_cut:
