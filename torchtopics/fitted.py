@@ -1,5 +1,6 @@
 """The record of a fit. Scores, analyses, intervals and the report are functions of it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +20,7 @@ from torchtopics.inference.trainer import Figures
 from torchtopics.models.base import TopicModel
 from torchtopics.ops import Counts, kernel_threads
 
+_HOUSEKEEPING = re.compile(r"RP[LS]\d+[A-Z]?\d?|RPLP\d|RPSA|MT-.*|MALAT1", re.IGNORECASE)
 _BLOCK_FLOATS = 1 << 22  # of embeddings and covariates computed at a time
 
 
@@ -80,9 +82,23 @@ class Fitted:
         with kernel_threads():
             return self.module.topics.top_words(n).numpy(force=True)
 
+    def telling_columns(self, n: int) -> np.ndarray:
+        """(K, n) those of the words that name each topic: its most probable ones, or its most distinctive genes.
+
+        Genes go by the log of their ratio to the other topics, discounted where they are rare. Those of the ribosome
+        and the mitochondria, and MALAT1, lead every topic of cells and tell nothing of their type, so they come last.
+        """
+        if self.lexicon.item_kind != "genes":
+            return self.top_columns(n)
+        topics = torch.from_numpy(self.components) * self.lexicon.n_words + 1e-20  # 1 is an average gene's
+        others = (topics.sum(0) - topics).clamp_min(0) / max(1, self.n_topics - 1)
+        scores = topics / (topics + 2) * (topics / (others + 0.1)).log()
+        scores[:, [bool(_HOUSEKEEPING.fullmatch(gene)) for gene in self.vocabulary]] -= 100
+        return scores.topk(min(n, self.lexicon.n_words)).indices.numpy()
+
     @cached_property
     def default_names(self) -> list[str]:
-        return ["_".join([str(k), *(self.vocabulary[v] for v in row)]) for k, row in enumerate(self.top_columns(3))]
+        return ["_".join([str(k), *(self.vocabulary[v] for v in row)]) for k, row in enumerate(self.telling_columns(3))]
 
     @property
     def topic_names(self) -> list[str]:

@@ -17,7 +17,7 @@ from torchtopics.models.base import TopicModel
 from torchtopics.models.randomness import seeded
 from torchtopics.ops import kernel_threads
 
-UNSAVED = ("device", "log_dir", "tokenizer")  # the arguments that belong to one machine, or are code
+UNSAVED = ("device", "log_dir", "log_columns", "tokenizer")  # the arguments that belong to one machine, or are code
 
 
 def save(folder: Path, fitted: Fitted, arguments: dict[str, Any], is_users: bool) -> None:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from torchtopics import DataWarning, InputError
 from torchtopics.analysis.effects import topic_effects
-from torchtopics.analysis.variables import Units
+from torchtopics.data.variables import Units
 
 
 def test_a_planted_difference_is_found(news):

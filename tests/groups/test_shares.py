@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from torchtopics import DataWarning, InputError
-from torchtopics.analysis import dates
 from torchtopics.analysis.shares import topic_shares
-from torchtopics.analysis.variables import Units
+from torchtopics.data import dates
+from torchtopics.data.variables import Units
 
 
 def test_shares_are_means_over_documents_or_tokens(news):

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from torchtopics import LDA, DataWarning, InputError
-from torchtopics.analysis.dates import read_dates
 from torchtopics.analysis.effects import typed
+from torchtopics.data.dates import read_dates
 
 THEMES = ["garden soil seed bloom", "engine brake wheel fuel", "flour oven sugar butter"]
 TEXTS = [" ".join(np.random.default_rng(n).choice(THEMES[n % 3].split(), 7)) for n in range(60)]

@@ -21,7 +21,7 @@ _DISTANCES = 1 << 21  # held at a time
 
 
 def top_documents(fitted: Fitted, topic: int | str, data: Any, n: int = 10, by: str | None = None) -> pd.DataFrame:
-    """The `n` documents with most of a topic, given by its number or name. Empty documents are never among them.
+    """The `n` documents with most of a topic, given by its number or name. Empty ones and copies are left out.
 
     The columns are the id, `row`, `score`, `share`, the documents' other columns and their text. `score` is how
     much of the topic a document holds, in tokens, and `share` is the part of the document that this is. `by` names
@@ -38,8 +38,14 @@ def top_documents(fitted: Fitted, topic: int | str, data: Any, n: int = 10, by: 
         share = embeddings[:, k] / embeddings.sum(1) if has_scores else embeddings[:, k]
         return {"score": embeddings[:, k] if has_scores else share * fitted.lengths(piece), "share": share}
 
-    scores = (np.where(_filled(piece), measure(piece)[by], -np.inf)[None] for piece in fitted.pieces(corpus))
-    rows, values = highest(scores, whole_number("n", n, 1))
+    def scores() -> Iterator[np.ndarray]:
+        shown, done = _filled(corpus), 0
+        shown[corpus.copies()] = False
+        for piece in fitted.pieces(corpus):
+            yield np.where(shown[done : done + len(piece)], measure(piece)[by], -np.inf)[None]
+            done += len(piece)
+
+    rows, values = highest(scores(), whole_number("n", n, 1))
     rows = rows[values > -np.inf]
     return _documents(corpus[rows], {"row": rows} | measure(corpus[rows]))
 

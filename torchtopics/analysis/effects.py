@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from torchtopics.analysis import dates
 from torchtopics.analysis.shares import Blocks, check_confidence, sums
-from torchtopics.analysis.variables import Units, categories, read_numbers, tidy, without_placeholders
+from torchtopics.data.variables import Units, categories, tidy
 from torchtopics.errors import DataWarning, InputError
 from torchtopics.formats.columns import list_names
 
@@ -19,41 +18,6 @@ MAX_LEVELS = 200
 _FEW_CLUSTERS = 10
 _TOPICS_A_FIT = 16
 _MOST_POOLED, _HALF_POOLED_AT = 2 / 3, 30  # see `_variances`
-
-
-def typed(table: pd.DataFrame, reference: Mapping[str, Any], date_format: str | None) -> pd.DataFrame:
-    """Each covariate as numbers or as categories. Dates become years, and a covariate with a `reference` categories."""
-    if not isinstance(reference, Mapping) or not reference.keys() <= set(table.columns):
-        raise InputError(
-            f"reference must map covariates to the groups that the others are compared with, not {reference!r}. "
-            f"The covariates are {list_names(list(table.columns))}."
-        )
-    columns, dated = {}, dates.date_columns(table, date_format is not None)
-    for name, values in table.items():
-        known = without_placeholders(values)
-        if name in reference or isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(values):
-            columns[name] = categories(values)
-        elif name in dated:
-            days = (dates.read_dates(known, date_format) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-            columns[name] = days / 365.25
-        else:
-            columns[name] = _numbers_or_categories(values, known)
-    table = pd.DataFrame(columns)
-    table.attrs["units"] = dict.fromkeys(dated, "year")
-    return table
-
-
-def _numbers_or_categories(values: pd.Series, known: pd.Series) -> Any:
-    numbers = read_numbers(known)
-    odd = known[known.notna() & ~np.isfinite(numbers)]
-    if not len(odd):
-        return numbers
-    if len(odd) < known.count() / 10:
-        raise InputError(
-            f"{values.name!r} holds numbers, but also {str(odd.iloc[0])!r}. Correct such values or leave them blank. "
-            "If the numbers are the names of groups, give the covariate a reference."
-        )
-    return categories(values)
 
 
 def topic_effects(

@@ -9,8 +9,9 @@ import pandas as pd
 
 from torchtopics.analysis import effects, shares
 from torchtopics.analysis.documents import proportions
-from torchtopics.analysis.variables import Units, units, variables
 from torchtopics.data import Corpus
+from torchtopics.data.covariates import typed
+from torchtopics.data.variables import Units, units, variables
 from torchtopics.fitted import Fitted
 
 _FLOATS = 1 << 21  # of proportions held at a time
@@ -79,11 +80,11 @@ def topic_effects(
         are not corrected. `attrs` holds the settings, and the numbers of `documents` and `clusters`.
     """
     corpus, reference = fitted.corpus(data), {} if reference is None else reference
-    typed = effects.typed(variables(corpus, covariates, "covariates"), reference, date_format)
-    chosen = units(corpus, typed, fitted.lengths(corpus), weight, cluster)
+    columns = typed(variables(corpus, covariates, "covariates"), reference, date_format)
+    chosen = units(corpus, columns, fitted.lengths(corpus), weight, cluster)
     blocks = _proportions(fitted, corpus, chosen)
     table = effects.topic_effects(blocks, chosen, fitted.topic_names, reference, correction, confidence)
-    table.attrs |= {"weight": weight, "confidence": confidence, "units": typed.attrs["units"]}
+    table.attrs |= {"weight": weight, "confidence": confidence, "units": columns.attrs["units"]}
     return table
 
 

@@ -36,6 +36,7 @@ def recommend(fitted: Fitted, rows: Any, n: int = 10) -> pd.DataFrame:
     item = items[row, place]
     if fitted.lexicon.vocabulary is not None:
         item = np.array(fitted.vocabulary, object)[item]
+        item = pd.to_numeric(item) if fitted.lexicon.item_kind == "integers" else item
     table = pd.DataFrame({"row": row, "rank": place + 1, "item": item, "rate": rates[row, place]})
     if corpus.id_column != "id" or not np.array_equal(corpus.ids, np.arange(len(corpus))):
         table[unique_names([corpus.id_column], list(table))[0]] = corpus.ids.array[row]

@@ -8,8 +8,8 @@ import pandas as pd
 import scipy.sparse
 from scipy.special import stdtrit
 
-from torchtopics.analysis import dates
-from torchtopics.analysis.variables import Units, categories, without_placeholders
+from torchtopics.data import dates
+from torchtopics.data.variables import Units, categories, without_placeholders
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import unique_names
 

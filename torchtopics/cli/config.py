@@ -15,8 +15,11 @@ RESOLVED = "config.yaml"
 _NOT_SETTINGS = {"command", "config", "resume"}
 
 
-def read_config(path: Path, add_arguments: Callable[[Any], Any]) -> dict[str, Any]:
-    """The file's settings for the flags that `add_arguments` declares. As defaults, they yield to any flag."""
+def read_config(path: Path, add_arguments: Callable[[Any], Any], with_layout: bool = False) -> dict[str, Any]:
+    """The file's settings for the flags that `add_arguments` declares. As defaults, they yield to any flag.
+
+    A run's config has the `layout` of its own data, which would misread any other.
+    """
     import jsonargparse
 
     parser, converters = jsonargparse.ArgumentParser(exit_on_error=False), {}
@@ -31,7 +34,11 @@ def read_config(path: Path, add_arguments: Callable[[Any], Any]) -> dict[str, An
         parser.register("action", switch, jsonargparse.ActionYesNo)
     add_arguments(parser)
     keys, settings = sorted(parser.get_defaults().as_dict().keys() - _NOT_SETTINGS), {}
-    for key, value in _texts(path).items():
+    written = _texts(path)
+    layout = written.pop("layout", None) or {}
+    if not isinstance(layout, dict):
+        raise InputError(f"In {path}, layout must hold lines of the form `separator: ';'`.")
+    for key, value in ((layout if with_layout else {}) | written).items():
         name = key.replace("-", "_")
         name = "n_super_topics" if name == "super_topics" else name
         if name not in keys:

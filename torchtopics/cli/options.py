@@ -102,7 +102,7 @@ def read_corpus(arguments: argparse.Namespace) -> "Corpus":
 def read_for(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpus":
     """DATA in a fitted model's columns."""
     corpus = model.lexicon_.read(arguments.data, **given(arguments, ReadOptions))
-    say(*corpus.notes)
+    say(*corpus.notes, *corpus.skipped)
     return corpus
 
 

@@ -40,5 +40,5 @@ def run_corpus(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpu
         raise InputError(f"The run was trained on {where}, which is no longer there. Name its new place as DATA.")
     data = trained_on if data is None else data
     inherited = settings if trained_on and sources.names(data) == sources.names(trained_on) else {}
-    merged = inherited | options.given(arguments, ReadOptions) | {"data": data}
+    merged = inherited.get("layout", {}) | inherited | options.given(arguments, ReadOptions) | {"data": data}
     return options.read_for(model, argparse.Namespace(**merged))

@@ -1,15 +1,14 @@
 """What reaches the terminal. Paths and documents may hold control codes, which are shown and never obeyed."""
 
-import re
 import sys
 from typing import Any, TextIO
 
-# Control characters but the line feed, marks that break or reorder a line, and a file name's undecodable bytes.
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from torchtopics.formats import layout
 
 
 def escaped(message: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], message)
+    """Our own messages have line feeds."""
+    return "\n".join(map(layout.printable, message.split("\n")))
 
 
 def printable(text: str) -> str:

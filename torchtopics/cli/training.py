@@ -120,6 +120,7 @@ class Run:
         arguments = self.arguments
         corpus = options.read_for(self.model, arguments) if arguments.init else options.read_corpus(arguments)
         check_report_options(corpus, arguments)
+        arguments.layout = corpus.layout and corpus.layout.options()
         if arguments.label_column is None:
             return corpus, None
         return corpus, corpus.columns[require_column(list(corpus.columns), arguments.label_column, "--label-column")]
@@ -154,7 +155,8 @@ class Run:
                 folder.save_config(arguments)
                 unsaved = False
 
-        self.model.log_dir = folder.path
+        named = [*(arguments.log_columns or ()), *(arguments.by or ()), arguments.label_column]
+        self.model.log_dir, self.model.log_columns = folder.path, list(filter(None, named))
         fit = self.model.partial_fit if arguments.init else self.model.fit
         checkpoint, began = Checkpoint(folder.checkpoint, arguments.checkpoint_seconds), time.perf_counter()
         with progress_bar() as bar:

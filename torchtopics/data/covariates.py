@@ -1,18 +1,18 @@
 """Columns as the numbers that a model takes: a number stays as it is, and a column of groups has one for each."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from torchtopics.analysis.effects import typed
-from torchtopics.analysis.variables import variables
+from torchtopics.data import dates
 from torchtopics.data.corpus import Corpus
+from torchtopics.data.variables import categories, read_numbers, variables, without_placeholders
 from torchtopics.errors import InputError, warn
-from torchtopics.formats.columns import find_column, require_column
+from torchtopics.formats.columns import find_column, list_names, require_column
 
 MAX_COVARIATES = 4096
 
@@ -83,6 +83,41 @@ class Covariates:
             for column, of in zip(codes.T, self.columns.values(), strict=True)
         ]
         return np.hstack(parts, dtype=np.float32)
+
+
+def typed(table: pd.DataFrame, reference: Mapping[str, Any], date_format: str | None) -> pd.DataFrame:
+    """Each covariate as numbers or as categories. Dates become years, and a covariate with a `reference` categories."""
+    if not isinstance(reference, Mapping) or not reference.keys() <= set(table.columns):
+        raise InputError(
+            f"reference must map covariates to the groups that the others are compared with, not {reference!r}. "
+            f"The covariates are {list_names(list(table.columns))}."
+        )
+    columns, dated = {}, dates.date_columns(table, date_format is not None)
+    for name, values in table.items():
+        known = without_placeholders(values)
+        if name in reference or isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(values):
+            columns[name] = categories(values)
+        elif name in dated:
+            days = (dates.read_dates(known, date_format) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+            columns[name] = days / 365.25
+        else:
+            columns[name] = _numbers_or_categories(values, known)
+    table = pd.DataFrame(columns)
+    table.attrs["units"] = dict.fromkeys(dated, "year")
+    return table
+
+
+def _numbers_or_categories(values: pd.Series, known: pd.Series) -> Any:
+    numbers = read_numbers(known)
+    odd = known[known.notna() & ~np.isfinite(numbers)]
+    if not len(odd):
+        return numbers
+    if len(odd) < known.count() / 10:
+        raise InputError(
+            f"{values.name!r} holds numbers, but also {str(odd.iloc[0])!r}. Correct such values or leave them blank. "
+            "If the numbers are the names of groups, give the covariate a reference."
+        )
+    return categories(values)
 
 
 def _typed(corpus: Corpus, name: str) -> pd.Series:

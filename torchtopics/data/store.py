@@ -112,7 +112,7 @@ def finish(stage: Path, about: Record, pieces: Iterable[sparse.csr_matrix]) -> N
     corpus = replace(about, counts=counts)
     corpus._hashes = row_keys
     summary = corpus.summary()
-    more_notes = length_notes(n_docs, summary.tokens, longest) if corpus.pipeline and n_docs else []
+    more_notes = length_notes(n_docs, summary.tokens, longest) if (stage / "texts.arrow").exists() and n_docs else []
     removed = to_table(corpus.removed_words)
     write_arrow(stage / "removed.arrow", removed.schema, [removed])
     tables = [path for path in sorted(stage.glob("*.arrow")) if path.stat().st_size <= _CHECKED_ON_OPENING]

@@ -52,8 +52,10 @@ class LDA(AdmixtureEstimator):
         seed_strength: Scales how hard the seeds pull.
         covariates: The columns that a Pyro model of your own gets. Left out, it gets all but the id, if it asks.
         log_dir: A folder for TensorBoard's events.
+        log_columns: The columns that label the documents in TensorBoard's projector, beside their ids.
         validation_docs: How many documents to hold out. Left out, 5% and at most 256 with a `log_dir`, else none.
-        language, stop_words, keep_words, min_df, max_df, max_words, tokenizer: See `torchtopics.data.TextOptions`.
+        language, stop_words, keep_words, min_df, max_df, max_words, tokenizer, phrases, lemmas, deduplicate,
+            word_rules: See `torchtopics.data.TextOptions`.
     """
 
     module_class = LDAModel

@@ -76,6 +76,7 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
     random_state: Any = None
     device: Any = "auto"
     log_dir: str | os.PathLike[str] | None = None
+    log_columns: Sequence[str] = ()
     validation_docs: int | None = None
     language: str = "auto"
     stop_words: Sequence[str] | None = None
@@ -84,11 +85,15 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
     max_df: int | float | None = None
     max_words: int | None = None
     tokenizer: Callable[[str], Any] | None = None
+    phrases: bool | Sequence[str] | None = None
+    lemmas: bool | None = None
+    deduplicate: bool | None = None
+    word_rules: int | None = None
 
     components_ = from_record("components")
     token_shares_ = from_record("token_shares")
     vocabulary_ = from_record("vocabulary")
-    n_features_in_ = from_record("lexicon.n_words")
+    n_features_in_ = from_record("lexicon.n_features")
     lexicon_ = from_record("lexicon")
     weighting_ = from_record("weighting")
     fingerprint_ = from_record("fingerprint")
@@ -259,7 +264,7 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
         """The work of `fit`, or with an `initial` model that of `partial_fit`. A subclass may add to it."""
         n_topics = initial.n_topics if initial else whole_number("n_topics", self.n_topics, 1, MAX_TOPICS)
         described = type(self).__name__, self.settings(), self.module_class, n_topics
-        return Fitting(*described, corpus, initial, self.random_state, self.device, self.log_dir)
+        return Fitting(*described, corpus, initial, self.random_state, self.device, self.log_dir, self.log_columns)
 
     def settings(self) -> dict[str, Any]:
         """The arguments that describe the model, not the machine, as plain JSON values."""

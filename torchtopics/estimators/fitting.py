@@ -21,6 +21,7 @@ from torchtopics.data.covariates import Covariates
 from torchtopics.errors import InputError, positive_number, warn, whole_number
 from torchtopics.evaluation.completion import Validation
 from torchtopics.fitted import Fitted
+from torchtopics.formats.columns import require_column
 from torchtopics.inference import labels
 from torchtopics.inference.continuation import Continuation
 from torchtopics.inference.documents import Documents, count_empty
@@ -59,6 +60,7 @@ class Fitting:
     random_state: Any
     device: Any
     log_dir: str | os.PathLike[str] | None
+    log_columns: Sequence[str]
     seeds: dict[str, list[str]] = field(default_factory=dict)
     labels: Any = None
     classes: np.ndarray | None = None
@@ -101,6 +103,8 @@ class Fitting:
         ranks: Ranks = ALONE,
     ) -> Fitted:
         checkpoint = None if checkpoint is None else Checkpoint.of(checkpoint)
+        named = [self.log_columns] if isinstance(self.log_columns, str) else self.log_columns
+        logged = [require_column(list(self.corpus[:1].columns), name, "log_columns") for name in named]
         with kernel_threads(), ExitStack() as stack:
             identity = self.identity() if checkpoint or ranks.size > 1 else {}
             if checkpoint and ranks.leads:
@@ -127,7 +131,7 @@ class Fitting:
                 raise
             fitted = self._record(trainer)
             if log:
-                log.finish(fitted, self.arguments, self.corpus)
+                log.finish(fitted, self.arguments, self.corpus, logged)
         return fitted
 
     def _resumed(self, checkpoint: Checkpoint | None, identity: dict[str, Any], ranks: Ranks) -> Trainer:
@@ -184,6 +188,9 @@ class Fitting:
         weighting = self.initial.weighting if self.initial else self.arguments["weighting"] or corpus.default_weighting
         reader = self.covariates.reader(corpus) if self.covariates else None
         documents = Documents(corpus.counts, weighting, held_out, ranks, reader)
+        if corpus.deduplicate:
+            documents.chosen = np.ones(len(corpus), bool)
+            documents.chosen[corpus.copies()] = False
         if not documents.n_tokens:
             raise InputError("Every training document is empty. Check the data, or keep more words with min_df=1.")
         return documents

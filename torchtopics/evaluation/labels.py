@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from torchtopics.analysis.documents import proportions
-from torchtopics.analysis.variables import variables
 from torchtopics.data import Corpus
+from torchtopics.data.variables import variables
 from torchtopics.errors import InputError
 
 _FOLDS = 5

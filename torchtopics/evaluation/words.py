@@ -10,19 +10,21 @@ from torchtopics.fitted import Fitted
 _TINY = 1e-30  # a model with no word prior can give a word no chance at all
 
 
-def top_words(fitted: Fitted, n: int = 10, by: str = "probability", weight: float | None = None) -> list[list[str]]:
+def top_words(fitted: Fitted, n: int = 10, by: str | None = None, weight: float | None = None) -> list[list[str]]:
     """Each topic's `n` best words, best first.
 
     Args:
-        by: "probability"; or "relevance" or "frex", which favour the words that other topics lack.
+        by: "probability"; or "relevance" or "frex", which favour the words that other topics lack. Left out,
+            it is probability, but genes go by how distinctive they are.
         weight: From 0 to 1. For relevance, the part of probability (0.6); for FREX, that of exclusivity (0.5).
     """
-    if by not in ("probability", "relevance", "frex"):
+    if by not in (None, "probability", "relevance", "frex"):
         raise InputError(f"by must be probability, relevance or frex, not {by!r}.")
-    if by == "probability":
+    if by in (None, "probability"):
         if weight is not None:
             raise InputError("A weight applies only to words ranked by relevance or by frex. Choose one of them.")
-        return [[fitted.vocabulary[v] for v in row] for row in fitted.top_columns(whole_number("n", n, 1))]
+        ranked = (fitted.top_columns if by else fitted.telling_columns)(whole_number("n", n, 1))
+        return [[fitted.vocabulary[v] for v in row] for row in ranked]
     if weight is not None and not (isinstance(weight, Real) and 0 <= weight <= 1):
         raise InputError(f"weight must be a number from 0 to 1, not {weight!r}.")
     given = () if weight is None else (weight,)

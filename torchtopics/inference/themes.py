@@ -101,7 +101,7 @@ def find_themes(seeds: dict[str, list[str]], corpus: Corpus) -> list[Theme]:
         notes = [f"{word!r}{_why_removed(corpus, word)}" for word in unknown]
         for word, columns in found.items():
             used = [lexicon.vocabulary[column] for column in columns] if lexicon.vocabulary else [word]
-            if columns and used != [word] and len(columns) < len(word.split()):
+            if columns and used != [word] and len(" ".join(used).replace("_", " ").split()) < len(word.split()):
                 notes.append(f"part of {word!r} (read as {' '.join(used)!r})")
         if notes:
             missing.append(f"{', '.join(notes)} for {name!r}")

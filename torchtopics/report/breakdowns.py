@@ -8,8 +8,8 @@ import pandas as pd
 
 from torchtopics.analysis.groups import topic_shares
 from torchtopics.analysis.shares import grouping
-from torchtopics.analysis.variables import variables
 from torchtopics.data import Corpus
+from torchtopics.data.variables import variables
 from torchtopics.errors import InputError
 from torchtopics.fitted import Fitted
 from torchtopics.formats.columns import require_column

@@ -45,7 +45,7 @@ def contents(
     shown = vocabulary.slider_words(phi, frequencies)
     searchable = vocabulary.searchable_words(frequencies, shown)
     places = {column: place for place, column in enumerate(searchable.tolist())}
-    top_words = [[fitted.vocabulary[v] for v in row] for row in top[:, :_EXCERPT_WORDS].tolist()]
+    top_words = [[fitted.vocabulary[v] for v in row] for row in fitted.telling_columns(_EXCERPT_WORDS).tolist()]
     layout, top = topic_map(phi[:, np.unique(top)], shares), top[:, :_SCORED_WORDS]
 
     topics = _topics(fitted, layout, exclusivity(top, phi), top_words)

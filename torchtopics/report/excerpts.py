@@ -50,7 +50,7 @@ def passage(text: str, words: Sequence[str], length: int) -> str:
 
 def text_pieces(text: str, words: Sequence[str], lexicon: Lexicon) -> list[Piece]:
     """An excerpt that shows a topic's `words`, cut into words."""
-    dense = lexicon.pipeline is not None and lexicon.pipeline.language == "ja"
+    dense = lexicon.pipeline is not None and lexicon.pipeline.language.startswith(("ja", "zh"))
     excerpt = passage(text, words, EXCERPT_CHARACTERS // 2 if dense else EXCERPT_CHARACTERS)
     try:
         return lexicon.tokens(excerpt)

@@ -57,16 +57,16 @@ class TensorBoardLog:
                 self.writer.add_scalar(f"weights/{name}_mean", weight.detach().mean(), step)
                 self.writer.add_histogram(f"weights/{name}", weight.detach().cpu(), step, bins="sqrt")
         if len(trainer.history) % _WORDS_EVERY == 0 and trainer.step < trainer.schedule.n_steps:
-            self._add_words(module, step, numbered=False)
+            self._add_words(module, module.topics.top_words(10), step, numbered=False)
 
-    def finish(self, fitted: Fitted, settings: Mapping[str, Any], corpus: Corpus) -> None:
-        """Log the numbered topics, the `settings`, and evenly spaced documents of `corpus`.
+    def finish(self, fitted: Fitted, settings: Mapping[str, Any], corpus: Corpus, columns: list[str]) -> None:
+        """Log the numbered topics, the `settings`, and evenly spaced documents of `corpus`, with some `columns`.
 
         TensorBoard shows each curve's last value beside the settings.
         """
         step, shown = int(fitted.history[-1]["step"]), corpus[:: math.ceil(len(corpus) / PROJECTOR_DOCUMENTS)]
-        embeddings, labels = fitted.embed(shown), shown.columns.iloc[:, :8]
-        self._add_words(fitted.module, step, numbered=True)
+        embeddings, labels = fitted.embed(shown), shown.columns[list(dict.fromkeys([shown.id_column, *columns]))]
+        self._add_words(fitted.module, fitted.telling_columns(10), step, numbered=True)
         named = {"model": fitted.kind, "vocabulary": len(self.words)}
         # The table opens with only five columns, which unset arguments would fill.
         plain = {
@@ -79,7 +79,7 @@ class TensorBoardLog:
         self.writer._get_file_writer().add_summary(row, step)
         header = ["largest topic", *map(_one_line, labels.columns)]
         rows = zip(embeddings.argmax(1), labels.itertuples(index=False), strict=True)
-        top = fitted.top_columns(3).tolist()
+        top = fitted.telling_columns(3).tolist()
         names = [f"{k} " + " ".join(_one_line(self.words[v]) for v in words) for k, words in enumerate(top)]
         metadata = [[names[topic], *map(_one_line, row)] for topic, row in rows]
         # Distances between square roots are Hellinger distances, which suit proportions.
@@ -97,8 +97,8 @@ class TensorBoardLog:
         edges: Any = np.linspace(0.98 * values.min(), 1.02 * values.max(), int(np.sqrt(values.size)) + 2)
         self.writer.add_histogram(tag, values, step, bins=edges)
 
-    def _add_words(self, module: TopicModel, step: int, numbered: bool) -> None:
-        shares, top = module.topics.shares().tolist(), module.topics.top_words(10).tolist()
+    def _add_words(self, module: TopicModel, columns: Any, step: int, numbered: bool) -> None:
+        shares, top = module.topics.shares().tolist(), columns.tolist()
         lines = [
             f"{k if numbered else '':>3} {shares[k]:6.1%}  " + " ".join(_one_line(self.words[v]) for v in top[k])
             for k in np.argsort(shares)[::-1]

@@ -72,7 +72,7 @@ def report(
 
 
 def plot_top_words(
-    fitted: Fitted, topics: Any = None, n: int = 10, by: str = "probability", weight: float | None = None
+    fitted: Fitted, topics: Any = None, n: int = 10, by: str | None = None, weight: float | None = None
 ) -> "Figure":
     """Bars of the `top_words` of some `topics`, given by number or name. Left out, they are the first 12."""
     from torchtopics.report.plots import plot_top_words

@@ -12,15 +12,13 @@ from scipy import sparse
 
 from torchtopics.errors import InputError
 from torchtopics.formats.matrices import gather
-from torchtopics.formats.options import MAX_WORDS
+from torchtopics.formats.options import BATCH_CHARACTERS, BATCH_DOCUMENTS, MAX_WORDS
 from torchtopics.text.cutting import GAP
 from torchtopics.text.words import MAX_WORD_CHARACTERS, Pipeline
 
 Document = str | Sequence[str]
 _Value = TypeVar("_Value")
 
-BATCH_CHARACTERS = 16_000_000
-BATCH_DOCUMENTS = 100_000
 SCAN_FROM_CHARACTERS = 1_000_000  # below this, loading the compiled scanner takes longer than it saves
 _SCAN_CHARACTERS = 4_000_000
 _REMEMBERED = 500_000

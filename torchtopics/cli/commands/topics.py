@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--by",
         choices=("probability", "relevance", "frex"),
-        default="probability",
-        help="How to rank the words. Relevance and FREX favour those that other topics lack. Default: probability.",
+        help="How to rank the words. Relevance and FREX favour those that other topics lack. Default: probability, "
+        "but genes go by how distinctive they are.",
     )
     parser.add_argument(
         "--weight",
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def print_topics(
-    model: "TopicEstimator", n_words: int = 10, by: str = "probability", weight: float | None = None
+    model: "TopicEstimator", n_words: int = 10, by: str | None = None, weight: float | None = None
 ) -> None:
     """A line a topic. Names have a column if some say more than the number and the top words."""
     rows = zip(model.token_shares_, model.top_words(n_words, by, weight), strict=True)

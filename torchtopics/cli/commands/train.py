@@ -31,6 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="Documents to hold out. Default: a twentieth, at most 256.",
     )
+    parser.add_argument(
+        "--log-columns",
+        help="Columns to show in TensorBoard's projector, beside the id and those of --by and --label-column.",
+        **flags.several(flags.texts, "COLUMN"),
+    )
     add_report_options(parser)
     options.add_read_options(parser)
     options.add_text_options(parser)
@@ -38,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     """Take defaults from the run that is resumed, and then from --config."""
-    settings = read_config(arguments.config, add_arguments) if arguments.config else {}
+    settings = read_config(arguments.config, add_arguments, not arguments.data) if arguments.config else {}
     out = arguments.out or settings.get("out", "")
     if arguments.resume and not out:
         raise InputError("--resume needs --out RUN, the folder of the run to go on with.")

@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from torchtopics.analysis.variables import without_placeholders
+from torchtopics.data.variables import without_placeholders
 from torchtopics.errors import InputError
 
 FREQUENCIES = ("day", "week", "month", "quarter", "year")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchtopics.data import Corpus
+from torchtopics.data.corpus import Corpus
 from torchtopics.errors import DataWarning, InputError
 from torchtopics.formats.columns import find_column, require_column, unique_names
 
