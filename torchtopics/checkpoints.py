@@ -8,7 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import safe_open
+from torch import Tensor
 
 from torchtopics import storage
 from torchtopics.errors import InputError
@@ -16,6 +18,7 @@ from torchtopics.inference.ranks import Ranks
 from torchtopics.inference.schedule import Schedule
 from torchtopics.inference.trainer import Figures, Trainer
 
+OTHER_RUN = "Use the same data and settings, or start a new run in another place."
 _REMEDY = "Restore it from a copy, or remove it to start afresh."
 
 
@@ -41,12 +44,27 @@ class Checkpoint:
         if not self.path.exists():
             return None
         with storage.refusing(self.path, _REMEDY), safe_open(self.path, "pt") as file:
-            return storage.unseal(file.metadata()["run"], self.path)
+            record = storage.unseal(file.metadata()["run"], self.path)
+            return (
+                _from_version_1(record, file.get_slice("sum").get_shape()[1])
+                if record["format_version"] == 1
+                else record
+            )
 
-    def write(self, trainer: Trainer, identity: dict[str, Any]) -> None:
+    def topic_counts(self, ranks: Ranks, n_words: int, n_topics: int) -> Tensor:
+        """(V, K) the expected counts of its topics. Only the leader reads."""
+        counts = torch.zeros(n_words, n_topics, dtype=torch.float32)
+        if ranks.leads:
+            with storage.refusing(self.path, _REMEDY), safe_open(self.path, "pt") as file:
+                counts += file.get_tensor("module.topics.table") - file.get_tensor("module.topics.prior")[:, None]
+        ranks.spread(counts)
+        return counts.clamp_min_(0)
+
+    def write(self, trainer: Trainer, facts: dict[str, Any]) -> None:
+        """`facts` are all else that is needed to go on, the run's identity among them."""
         trainer.check_finite()
         run = {
-            "identity": identity,
+            **facts,
             "seed": trainer.seed,
             "schedule": asdict(trainer.schedule),
             "step": trainer.step,
@@ -62,6 +80,10 @@ class Checkpoint:
             with storage.refusing(self.path, _REMEDY), safe_open(self.path, "pt") as file:
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
                 storage.check_tensors(tensors, record)
+                if record["format_version"] == 1:  # it summed the averaged steps, and had no recurrence
+                    n_summed = sum(map(Schedule(**record["schedule"]).is_averaged, range(record["step"])))
+                    tensors["average"] = tensors["sum"] / max(1, n_summed)
+                    tensors["module.topics.recurrence"] = trainer.module.topics.recurrence
                 for name, tensor in trainer.state().items():
                     tensor.copy_(tensors[name].view(tensor.shape))
 
@@ -77,8 +99,8 @@ class Checkpoint:
 class CheckpointWriter:
     """A trainer's last callback. It calls `flush` first, so that no log ends before the checkpoint's step."""
 
-    def __init__(self, checkpoint: Checkpoint, identity: dict[str, Any], flush: Callable[[], None] | None) -> None:
-        self.checkpoint, self.identity, self.flush = checkpoint, identity, flush
+    def __init__(self, checkpoint: Checkpoint, facts: dict[str, Any], flush: Callable[[], None] | None) -> None:
+        self.checkpoint, self.facts, self.flush = checkpoint, facts, flush
         self._written: tuple[int, float] = -1, time.monotonic()
 
     def __call__(self, trainer: Trainer, figures: Figures) -> None:
@@ -89,8 +111,33 @@ class CheckpointWriter:
         if trainer.step != self._written[0]:
             if self.flush:
                 self.flush()
-            self.checkpoint.write(trainer, self.identity)
+            self.checkpoint.write(trainer, self.facts)
             self._written = trainer.step, time.monotonic()
+
+
+def _from_version_1(record: dict[str, Any], n_topics: int) -> dict[str, Any]:
+    """Its effort was on another scale, and is not compared. It held documents out by its seed, if it scored any."""
+    identity = {name: value for name, value in record["identity"].items() if name != "effort"}
+    scored = any("elbo/validation" in figures for figures in record["history"]) or identity.get("validation_docs")
+    facts: dict[str, Any] = {
+        "n_topics": n_topics,
+        "reason": "",
+        "earlier": [],
+        "validation_seed": record["seed"] if scored else None,
+    }
+    return record | facts | {"identity": identity, "word_rules": 1}
+
+
+def wants_more(saved: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    """Whether a run's effort has been raised."""
+    return given["effort"] > saved.get("effort", given["effort"])
+
+
+def check_checkpoint(record: Mapping[str, Any], given: Mapping[str, Any], whose: object) -> bool:
+    """Refuse another run's checkpoint. Returns whether it is of a finished run that is now given more effort."""
+    again = record["step"] == record["schedule"]["n_steps"] and wants_more(record["identity"], given)
+    check_same(record["identity"] | ({"effort": given["effort"]} if again else {}), given, whose, OTHER_RUN)
+    return again
 
 
 def check_same(saved: Mapping[str, Any], given: Mapping[str, Any], whose: object, remedy: str) -> None:

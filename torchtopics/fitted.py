@@ -13,6 +13,7 @@ import torch
 
 from torchtopics.data import Corpus, Lexicon
 from torchtopics.data.covariates import Covariates
+from torchtopics.data.membership import Membership
 from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.formats.columns import list_names
 from torchtopics.inference.documents import Documents, count_empty, row_blocks, weighted_blocks
@@ -35,6 +36,8 @@ class Fitted:
         names: Those of the first topics. The others go by their `default_names`.
         classes: The labels that the topics stand for, if they do.
         unknown_tokens: Those outside the vocabulary, in the last documents that were added.
+        seen: The documents of the last fits. A model of format 1 has none.
+        reason: Why it has this number of topics, if that was chosen.
     """
 
     kind: str
@@ -49,6 +52,8 @@ class Fitted:
     names: list[str] = field(default_factory=list)
     classes: np.ndarray | None = None
     unknown_tokens: int = 0
+    seen: list[Membership] = field(default_factory=list)
+    reason: str = ""
 
     @property
     def n_topics(self) -> int:
@@ -73,6 +78,16 @@ class Fitted:
     def unit(self) -> str:
         """What the topics' shares are shares of."""
         return {"counts": "tokens", "binary": "non-zeros"}.get(self.weighting, "weighted counts")
+
+    @property
+    def recurrence(self) -> np.ndarray:
+        """(K,) the chance that each topic comes back in a fit from another seed, or NaN where there was no search."""
+        chances = self.module.topics.recurrence.numpy(force=True)
+        return np.where(chances < 0, np.float32("nan"), chances)
+
+    def share_seen(self, corpus: Corpus) -> float:
+        """About what part of a counted corpus the model was trained on."""
+        return min(1.0, sum(one.share(corpus.hashes) for one in self.seen))
 
     def prior(self, name: str) -> np.ndarray:
         return self.module.get_buffer(name).numpy(force=True).copy()

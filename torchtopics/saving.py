@@ -11,6 +11,7 @@ from torch import Tensor
 from torchtopics import storage
 from torchtopics.data import Lexicon
 from torchtopics.data.covariates import Covariates
+from torchtopics.data.membership import Membership
 from torchtopics.fitted import Fitted
 from torchtopics.formats.matrices import WEIGHTINGS
 from torchtopics.models.base import TopicModel
@@ -33,6 +34,8 @@ def save(folder: Path, fitted: Fitted, arguments: dict[str, Any], is_users: bool
         "covariates": fitted.covariates and fitted.covariates.columns,
         "fingerprint": fitted.fingerprint,
         "validation_rows": fitted.validation_rows.tolist(),
+        "seen": list(map(vars, fitted.seen)),
+        "reason": fitted.reason,
         "extra": {} if fitted.classes is None else {"classes": fitted.classes.tolist()},
     }
     with kernel_threads():
@@ -54,7 +57,10 @@ def restore(
     if table.ndim != 2 or len(table) != lexicon.n_words or not all(one.isfinite().all() for one in tensors.values()):
         raise ValueError("its tensors are not finite, or do not fit its vocabulary")
     classes = np.array(description["extra"]["classes"]) if description["extra"] else None
-    if table.shape[1] != (arguments["n_topics"] if classes is None else len(classes)):
+    if (
+        table.shape[1] != (arguments["n_topics"] if classes is None else len(classes))
+        and arguments["n_topics"] != "auto"
+    ):
         raise ValueError("its tensors have another number of topics")
     covariates = Covariates(description["covariates"]) if description.get("covariates") else None
     with seeded(0, torch.device("cpu")):
@@ -65,5 +71,7 @@ def restore(
     fitted = Fitted(
         description["model"], arguments, module.eval(), lexicon, weighting, covariates, *facts, classes=classes
     )
+    fitted.seen = [Membership(**one) for one in description.get("seen", ())]
+    fitted.reason = str(description.get("reason", ""))
     fitted.rename(description["topic_names"])
     return fitted

@@ -20,7 +20,7 @@ from torch import Tensor
 from torchtopics.errors import InputError
 from torchtopics.formats.files import staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_JSON, MODEL_TENSORS, CHECKPOINT, LOCK = "model.json", "model.safetensors", "checkpoint.safetensors", ".lock"
 
 

@@ -135,8 +135,8 @@ def test_fixed_priors_stay(counts):
 @pytest.mark.parametrize(("weighting", "weigh"), [("log", np.log1p), ("binary", np.sign)])
 def test_a_weighting_is_the_same_as_weighing_first(counts, weighting, weigh):
     weights = weigh(counts.toarray().astype(np.float32))
-    model = LDA(3, weighting=weighting, random_state=0, effort=0.2).fit(counts)
-    expected = LDA(3, weighting="given", random_state=0, effort=0.2).fit_transform(weights)
+    model = LDA(3, weighting=weighting, random_state=0, effort=0.2, validation_docs=0).fit(counts)
+    expected = LDA(3, weighting="given", random_state=0, effort=0.2, validation_docs=0).fit_transform(weights)
     np.testing.assert_allclose(model.transform(counts), expected, atol=1e-5)
     np.testing.assert_allclose(model.encoder(counts[:5]).detach().cpu(), expected[:5], atol=1e-4)
 

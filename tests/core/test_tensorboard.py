@@ -43,7 +43,7 @@ def test_the_projector_has_a_label_for_each_document(run):
 
 def test_partial_fit_lengthens_the_curves(planted, tmp_path):
     counts = planted(n_docs=100).counts
-    model = GammaPoisson(5, random_state=0, effort=0.1, log_dir=tmp_path).fit(counts).partial_fit(counts)
+    model = GammaPoisson(5, random_state=0, effort=0.02, log_dir=tmp_path).fit(counts).partial_fit(counts)
     events = EventAccumulator(str(tmp_path), {"scalars": 0}).Reload()
     assert [event.step for event in events.Scalars("elbo/train")] == list(model.history_.index)
     assert model.history_.index[[0, -1]].tolist() == [1, 48]

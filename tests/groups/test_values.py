@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from torchtopics import LDA, DataWarning, InputError
-from torchtopics.analysis.effects import typed
+from torchtopics.data.covariates import typed
 from torchtopics.data.dates import read_dates
 
 THEMES = ["garden soil seed bloom", "engine brake wheel fuel", "flour oven sugar butter"]

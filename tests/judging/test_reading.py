@@ -162,7 +162,7 @@ def test_bad_arguments(stories, call, message):
 
 def test_seeds_name_their_topics_in_print(stories, capsys):
     print_topics(LDA(3, seed_words={"law": ["jury", "judge"]}, effort=0.1, random_state=0).fit(stories.train))
-    assert capsys.readouterr().out.splitlines()[1].split()[2] == "law"
+    assert capsys.readouterr().out.splitlines()[1].split()[3] == "law"
 
 
 def test_the_command_shows_the_names_that_were_set(stories, tmp_path, capsys):
@@ -172,8 +172,8 @@ def test_the_command_shows_the_names_that_were_set(stories, tmp_path, capsys):
     model.save(tmp_path / "named")
     assert main(["topics", str(tmp_path / "plain"), "--words", "2", "--by", "frex"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[0] == "topic  tokens  words"
-    assert [line[15:].split(", ") for line in lines[1:]] == model.top_words(2, "frex")
+    assert lines[0] == "topic  tokens  recurs  words"
+    assert [line[23:].split(", ") for line in lines[1:]] == model.top_words(2, "frex")
     assert main(["topics", str(tmp_path / "named")]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert [line.split()[2] for line in (lines[0], *lines[2:])] == ["name", "海の話", r"'red\x1b[31m'"]
+    assert [line.split()[3] for line in (lines[0], *lines[2:])] == ["name", "海の話", r"'red\x1b[31m'"]

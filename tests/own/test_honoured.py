@@ -132,7 +132,11 @@ def test_a_global_latent_is_weighed_against_the_whole_corpus(own, planted):
         below=lambda self, _, x: pyro.sample("value", dist.Normal(self.above, 1.0), obs=x[:, 0]),
         guide=guide,
     )
-    module = kind(5, **FIT).fit(Corpus.from_counts(planted(2000).counts, columns=pd.DataFrame({"x": values}))).module_
+    module = (
+        kind(5, validation_docs=0, **FIT)
+        .fit(Corpus.from_counts(planted(2000).counts, columns=pd.DataFrame({"x": values})))
+        .module_
+    )
     assert module.loc.item() == pytest.approx(values.mean() / 2, abs=0.03)
     assert 0.5 < module.log_scale.exp().item() / 10 / 4000**-0.5 < 2
 

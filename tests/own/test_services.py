@@ -54,7 +54,7 @@ def test_a_class_with_our_name_is_not_taken_for_ours(data, own, tmp_path):
 
 @pytest.mark.parametrize("step", [5, 40])
 def test_it_resumes_exactly(model, data, tmp_path, step):
-    again = clone(model).set_params(log_dir=None, validation_docs=len(model.validation_rows_))
+    again = clone(model).set_params(log_dir=None)
     with pytest.raises(Stopped):
         again.fit(
             data, checkpoint=tmp_path / "state", callbacks=[lambda trainer, _: trainer.step == step and trainer.stop()]
@@ -102,7 +102,7 @@ def test_it_takes_more_documents(model, data):
     changes = [
         (new - old).abs().max() for new, old in zip(more.module_.weights(), model.module_.weights(), strict=True)
     ]
-    assert 0 < max(changes) < 0.5
+    assert max(changes) > 0 and np.abs(more.transform(data) - model.transform(data)).mean() < 0.01
 
 
 def test_the_sampler_takes_a_plain_prior_and_refuses_the_rest(model, own, data):

@@ -30,7 +30,7 @@ def data(corpus, tmp_path_factory):
 @pytest.fixture(scope="session")
 def flags(data):
     """A run of 48 steps."""
-    return [str(data), "--topics", "4", "--effort", "0.2", "--device", "cpu"]
+    return [str(data), "--topics", "4", "--effort", "0.04", "--device", "cpu"]
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +43,7 @@ def unbroken(flags, tmp_path_factory):
 @pytest.fixture(scope="session")
 def every_model(corpus):
     """Each kind of estimator with its labels, for a run of 24 steps."""
-    options = {"n_topics": 4, "effort": 0.1, "random_state": 0, "device": "cpu"}
+    options = {"n_topics": 4, "effort": 0.02, "random_state": 0, "device": "cpu"}
     models = {name: (getattr(torchtopics, name)(**options), None) for name in torchtopics.MODELS.values()}
     labels = [topic if row % 3 == 0 else None for row, topic in enumerate(corpus.doc_topics.argmax(1).tolist())]
     seeds = {"one": corpus.topics[0].argsort()[-3:].tolist()}

@@ -24,7 +24,7 @@ def test_a_run_holds_its_model_config_checkpoint_curves_and_embeddings(unbroken,
     assert (unbroken / "checkpoint.safetensors").is_file()
     assert list(unbroken.glob("events.out.tfevents.*"))
     table = pd.read_parquet(unbroken / "embeddings.parquet")
-    assert len(model.validation_rows_) == 20
+    assert len(model.validation_rows_) == 0 and model.history_["perplexity/validation"].notna().all()
     np.testing.assert_array_equal(table[model.topic_names], model.transform(corpus.counts))
 
 

@@ -150,15 +150,18 @@ def test_a_bad_value_names_the_file_and_the_key(path, text):
 
 
 def test_a_released_config_serves_every_command(train, path, capsys):
-    path.write_text(RELEASED)
-    assert read_config(path, add_arguments) == yaml.safe_load(RELEASED)
+    Path("copied.yaml").write_text(RELEASED)
+    assert read_config(Path("copied.yaml"), add_arguments) == yaml.safe_load(RELEASED)
+    path = Path("config.yaml")
     texts = ["jobs taxes wages people", "illegal border control fence"] * 20
     pd.DataFrame({"open.ended.response": texts, "treatment": ["a", "b"] * 20}).to_csv("answers.csv", index=False)
     released = RELEASED.replace("/data/answers.csv", str(Path("answers.csv").absolute()))
     path.write_text(released)
     assert train("--config", path, "--out", "run").status == 0
     assert load("run").topic_names[:2] == ["no", "the law"] and "people" not in load("run").vocabulary_
-    assert yaml.safe_load(Path("run/config.yaml").read_text()) == yaml.safe_load(released)
+    written, old = yaml.safe_load(Path("run/config.yaml").read_text()), yaml.safe_load(released)
+    assert written.pop("layout")["format"] == "csv"
+    assert written == old | {"version": 2, "word_rules": 1, "effort": pytest.approx(old["effort"] / 5)}
     Path("run/config.yaml").write_text(released)
     assert "nothing to do" in train("--resume", "--out", "run").out
     assert main(["report", "run"]) == main(["evaluate", "run"]) == 0

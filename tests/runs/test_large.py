@@ -87,7 +87,10 @@ def test_partial_fit_adds_the_other_half_and_keeps_the_numbers(kind, corpus):
     assert float((topics.pseudo_counts - topics.full_prior()).sum()) == pytest.approx(220 * 60, rel=0.02)
     whole = model().fit(counts[np.r_[:100, new]])
     assert grown.perplexity(counts[300:]) == pytest.approx(whole.perplexity(counts[300:]), rel=0.02)
-    assert grown.history_.index.is_monotonic_increasing and grown.history_.index[-1] == 240
+    assert (
+        grown.history_.index.is_monotonic_increasing
+        and grown.history_.index[-1] == model().fit(counts[:100]).history_.index[-1] + 240
+    )
 
 
 def test_one_document_barely_moves_a_model_and_bad_ones_not_at_all(corpus):

@@ -35,6 +35,8 @@ def read_config(path: Path, add_arguments: Callable[[Any], Any], with_layout: bo
     add_arguments(parser)
     keys, settings = sorted(parser.get_defaults().as_dict().keys() - _NOT_SETTINGS), {}
     written = _texts(path)
+    if written.pop("version", None) is None and path.name == RESOLVED and "checkpoint_seconds" in written:
+        written = _from_version_1(written)
     layout = written.pop("layout", None) or {}
     if not isinstance(layout, dict):
         raise InputError(f"In {path}, layout must hold lines of the form `separator: ';'`.")
@@ -55,6 +57,15 @@ def read_config(path: Path, add_arguments: Callable[[Any], Any], with_layout: bo
     return settings
 
 
+def _from_version_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run's config that has no version was written under the first word rules, and the first scale of effort."""
+    if settings.get("init"):
+        return settings
+    searches = settings.get("model") in ("lda", "gamma-poisson", "pachinko")
+    effort = {"effort": f"{float(settings.get('effort') or 1) / 5:.6g}"} if searches else {}
+    return settings | effort | {"word_rules": "1"}
+
+
 def _texts(path: Path) -> dict[str, Any]:
     """Values stay strings, so `no` is Norwegian and `007` keeps its zeros. An unquoted blank or null is None."""
     text = path.read_bytes()
@@ -73,4 +84,4 @@ def write_config(path: Path, arguments: argparse.Namespace) -> None:
     """Every setting of a run but its folder, so that the file can start another."""
     left_out = _NOT_SETTINGS | {"out"}
     settings = {name: value for name, value in vars(arguments).items() if name not in left_out and value is not None}
-    path.write_text(yaml.safe_dump(settings, allow_unicode=True, sort_keys=False), encoding="utf-8")
+    path.write_text(yaml.safe_dump({"version": 2} | settings, allow_unicode=True, sort_keys=False), encoding="utf-8")

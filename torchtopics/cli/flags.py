@@ -41,6 +41,10 @@ def integer(text: str) -> int:
     return int(text)
 
 
+def integer_or_auto(text: str) -> int | str:
+    return text if text == "auto" else int(text)
+
+
 def number(text: str) -> int | float:
     return int(text) if str(text).isdecimal() else float(text)
 

@@ -55,7 +55,12 @@ def add_model_options(parser: argparse.ArgumentParser) -> Any:
         "--seed", type=flags.integer, default=0, metavar="N", help="One seed gives one result. Default: 0."
     )
     add_device(group)
-    group.add_argument("--effort", type=float, metavar="X", help="Scales the number of training steps. Default: 1.")
+    group.add_argument(
+        "--effort",
+        type=float,
+        metavar="X",
+        help="Scales the search and the training; 0.2 is one quick fit. Default: 1.",
+    )
     group.add_argument(
         "--weighting",
         choices=("counts", "log", "binary", "given"),

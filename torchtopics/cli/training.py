@@ -13,19 +13,18 @@ from pathlib import Path
 from typing import Any
 
 import torchtopics
-from torchtopics.checkpoints import Checkpoint, check_same
+from torchtopics.checkpoints import OTHER_RUN, Checkpoint, check_checkpoint, check_same, wants_more
 from torchtopics.cli import options, sources
 from torchtopics.cli.commands.embed import write_embeddings
 from torchtopics.cli.commands.report import REPORT, check_report_options, write_report
 from torchtopics.cli.commands.topics import print_topics
 from torchtopics.cli.config import RESOLVED
-from torchtopics.cli.folders import EMBEDDINGS, RunFolder
+from torchtopics.cli.folders import EMBEDDINGS, RESULT, RunFolder
 from torchtopics.cli.progress import Signals, progress_bar
 from torchtopics.cli.terminal import say
 from torchtopics.data import Corpus, TextOptions
 from torchtopics.errors import InputError
 from torchtopics.estimators.estimator import TopicEstimator
-from torchtopics.estimators.fitting import OTHER_RUN
 from torchtopics.formats.columns import require_column
 from torchtopics.inference.ranks import Ranks, join
 from torchtopics.inference.trainer import Figures, Stopped, Trainer
@@ -60,7 +59,7 @@ class Run:
         for name in ("init", "vocabulary"):
             if getattr(arguments, name):
                 setattr(arguments, name, str(Path(getattr(arguments, name)).absolute()))
-        if result is not None:
+        if result is not None and not wants_more(result["identity"], self.model.settings()):
             return self._leave_finished(result)
         corpus, labels = self._read()
         identity = self._identity(corpus, labels)
@@ -128,12 +127,13 @@ class Run:
     def _take_folder(self, stack: ExitStack, identity: dict[str, Any]) -> str:
         arguments = self.arguments
         if not arguments.out:
-            topics = "" if arguments.topics is None else f"-k{arguments.topics}"
+            topics = "" if arguments.topics in (None, "auto") else f"-k{arguments.topics}"
             self.folder = RunFolder.new(f"{sources.short_name(arguments.data)}-{arguments.model}{topics}")
         stack.enter_context(self.folder.taken(arguments.resume, is_new=not arguments.out))
         if record := Checkpoint(self.folder.checkpoint).record():
-            check_same(record["identity"], identity, self.folder.path, OTHER_RUN)
-            say(f"Going on from step {record['step']:,}.")
+            again = check_checkpoint(record, identity, self.folder.path)
+            say("Giving the finished run more effort." if again else f"Going on from step {record['step']:,}.")
+            (self.folder.path / RESULT).unlink(missing_ok=True)
         elif arguments.resume:
             say(f"{self.folder.path} has no checkpoint yet, so the run starts afresh.")
         if not (self.folder.path / RESOLVED).exists():
@@ -143,7 +143,7 @@ class Run:
     def _fit(self, corpus: Corpus, labels: Any) -> float:
         """Returns the seconds that it took."""
         arguments, ranks, folder = self.arguments, self.ranks, self.folder
-        topics = "" if arguments.topics is None else f" with {arguments.topics} topics"
+        topics = "" if arguments.topics in (None, "auto") else f" with {arguments.topics} topics"
         in_ranks = f", in {ranks.size} ranks" if ranks.size > 1 else ""
         say(f"Fitting {arguments.model}{topics} on {describe_device(self.device)}{in_ranks}.")
         unsaved = ranks.leads
@@ -177,7 +177,11 @@ class Run:
         last, folder = self.model.record.history[-1], self.folder.path
         perplexity = last.get("perplexity/validation")
         held_out = "" if perplexity is None else f", held-out perplexity {perplexity:,.0f}"
+        held_out += f" (one topic: {last['perplexity/one_topic']:,.0f})" if "perplexity/one_topic" in last else ""
         print(f"\nFitted in {seconds:.1f} s: ELBO per token {last['elbo/train']:.3f}{held_out}.")
+        print(*filter(None, [self.model.n_topics_reason_, self.model.effort_advice_]), sep="\n")
+        if "try an effort" in self.model.effort_advice_.lower():
+            print(f"{self._resuming_command()} --effort {max(1, 3 * self.model.effort):.3g}\n")
         print(f"  report      {folder / REPORT}")
         print(f"  model       {folder}")
         print(f"  embeddings  {folder / EMBEDDINGS}")
@@ -205,7 +209,7 @@ def _new_model(arguments: argparse.Namespace) -> TopicEstimator:
     elif arguments.label_column is not None:
         raise InputError(f"--model {arguments.model} takes no labels. --label-column is for --model naive-bayes.")
     else:
-        model.n_topics = arguments.topics = model.n_topics if arguments.topics is None else arguments.topics
+        model.n_topics = arguments.topics = "auto" if arguments.topics is None else arguments.topics
     return model
 
 

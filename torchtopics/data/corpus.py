@@ -111,8 +111,8 @@ class Corpus(Record):
 
     def copies(self) -> np.ndarray:
         """The sorted rows that repeat the counts of an earlier row that is not empty."""
-        is_copy = self._hashes != 0
-        is_copy[np.unique(self._hashes, return_index=True)[1]] = False
+        is_copy = self.hashes != 0
+        is_copy[np.unique(self.hashes, return_index=True)[1]] = False
         return np.flatnonzero(is_copy)
 
     def validation_rows(self, n: int, seed: int | None = 0) -> np.ndarray:
@@ -138,7 +138,7 @@ class Corpus(Record):
 
     def _hash_blocks(self) -> Iterator[tuple[int, np.ndarray]]:
         for start in range(0, len(self), BLOCK):
-            yield start, self._hashes[start : start + BLOCK]
+            yield start, self.hashes[start : start + BLOCK]
 
     def _positions(self, rows: Any) -> range | np.ndarray:
         if isinstance(rows, slice):

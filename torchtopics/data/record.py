@@ -83,14 +83,14 @@ class Record:
     # A store holds these three, and sets them when it is opened.
 
     @cached_property
-    def _hashes(self) -> np.ndarray:
+    def hashes(self) -> np.ndarray:
         edges = np.searchsorted(self.counts.indptr, np.arange(BLOCK, self.counts.nnz, BLOCK)).tolist()
         blocks = map(range, [0, *edges], [*edges, len(self)])
         return np.concatenate([row_hashes(take_rows(self.counts, rows)) for rows in blocks])
 
     @cached_property
     def _summary(self) -> Summary:
-        hashes = np.sort(self._hashes)
+        hashes = np.sort(self.hashes)
         filled = hashes[np.searchsorted(hashes, np.uint64(1)) :]
         commonest = self.removed_words.groupby("reason", sort=False).head(8)
         return Summary(
@@ -105,7 +105,7 @@ class Record:
 
     @cached_property
     def _fingerprint(self) -> str:
-        return fingerprint_of(self.counts.shape, self.vocabulary, self._hashes)
+        return fingerprint_of(self.counts.shape, self.vocabulary, self.hashes)
 
 
 def fingerprint_of(shape: Sequence[int], vocabulary: list[str] | None, hashes: np.ndarray) -> str:

@@ -84,7 +84,7 @@ def load(folder: Path, kind: type[R]) -> R:
             layout=layout and Layout(**{f.name: layout[f.name] for f in fields(Layout) if f.name in layout}),
             skipped=[Skipped(*entry) for entry in manifest.get("skipped", [])],
         )
-        corpus._hashes, corpus._fingerprint = hashes, manifest["fingerprint"]
+        corpus.hashes, corpus._fingerprint = hashes, manifest["fingerprint"]
         corpus._summary = Summary(**summary | {"removed": list(map(tuple, summary["removed"]))}, skipped=corpus.skipped)
     return corpus
 
@@ -110,7 +110,7 @@ def finish(stage: Path, about: Record, pieces: Iterable[sparse.csr_matrix]) -> N
         np.fromfile(stage / "indptr.bin", "<i8").astype("<i4").tofile(stage / "indptr.bin")
     counts, row_keys = _map_counts(stage, n_docs, about.counts.shape[1], n_entries)
     corpus = replace(about, counts=counts)
-    corpus._hashes = row_keys
+    corpus.hashes = row_keys
     summary = corpus.summary()
     more_notes = length_notes(n_docs, summary.tokens, longest) if (stage / "texts.arrow").exists() and n_docs else []
     removed = to_table(corpus.removed_words)

@@ -11,6 +11,7 @@ from torchtopics.fitted import Fitted
 from torchtopics.inference.themes import checked_seeds
 from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.models.lda import LDAModel
+from torchtopics.models.topics import MAX_TOPICS
 from torchtopics.posterior import intervals
 
 
@@ -33,7 +34,7 @@ class AdmixtureEstimator(TopicEstimator):
 
     def fitting(self, corpus: Corpus, y: Any = None, initial: Fitted | None = None) -> Fitting:
         usual = super().fitting(corpus, y, initial)
-        return replace(usual, seeds=checked_seeds(self.seed_words, usual.n_topics))
+        return replace(usual, seeds=checked_seeds(self.seed_words, usual.n_topics or MAX_TOPICS))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -41,11 +42,11 @@ class LDA(AdmixtureEstimator):
     """Latent Dirichlet allocation. `transform` gives posterior mean proportions, which sum to 1.
 
     Args:
-        n_topics: K.
+        n_topics: K, or "auto" for the most that the data support and that recur.
         doc_topic_prior: Alpha, a number or K of them. Left out, it is learned.
         topic_word_prior: Eta, a number or V of them. Left out, it follows from the word frequencies.
         weighting: "counts", "log", "binary" or "given". Left out, it is "counts", or "binary" for a user-item table.
-        effort: Scales the number of training steps.
+        effort: Scales the search and the training. At 0.2 it is one quick fit.
         random_state: A seed. One seed gives one result.
         device: "auto", "cpu", "cuda" or any other torch device.
         seed_words: A mapping from topics' names to a few words for each, which steer the first topics.
@@ -53,7 +54,7 @@ class LDA(AdmixtureEstimator):
         covariates: The columns that a Pyro model of your own gets. Left out, it gets all but the id, if it asks.
         log_dir: A folder for TensorBoard's events.
         log_columns: The columns that label the documents in TensorBoard's projector, beside their ids.
-        validation_docs: How many documents to hold out. Left out, 5% and at most 256 with a `log_dir`, else none.
+        validation_docs: How many documents to keep out of training. Left out, a few are withheld until its end.
         language, stop_words, keep_words, min_df, max_df, max_words, tokenizer, phrases, lemmas, deduplicate,
             word_rules: See `torchtopics.data.TextOptions`.
     """

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 from functools import wraps
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from torchtopics.checkpoints import Checkpoint
 from torchtopics.data import Corpus, TextOptions, as_corpus
 from torchtopics.errors import InputError, positive_number, warn, whole_number
 from torchtopics.estimators.fitting import Fitting
-from torchtopics.evaluation import scores, selection, words
+from torchtopics.evaluation import advice, scores, selection, words
 from torchtopics.evaluation.completion import halves, log_likelihood
 from torchtopics.fitted import Fitted
 from torchtopics.inference.ranks import ALONE, Ranks
@@ -68,7 +68,7 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
 
     module_class: ClassVar[type[TopicModel]]
 
-    n_topics: int = 20
+    n_topics: int | Literal["auto"] = 20
     _: KW_ONLY
     topic_word_prior: Any = None
     weighting: str | None = None
@@ -91,6 +91,10 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
     word_rules: int | None = None
 
     components_ = from_record("components")
+    topic_recurrence_ = from_record("recurrence")
+    n_topics_ = from_record("n_topics")
+    n_topics_reason_ = from_record("reason")
+    effort_advice_ = property(on_record(advice.effort_advice))
     token_shares_ = from_record("token_shares")
     vocabulary_ = from_record("vocabulary")
     n_features_in_ = from_record("lexicon.n_features")
@@ -140,7 +144,7 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
             checkpoint: A file that keeps the run's state. If it exists, training goes on from it.
             ranks: The processes that fit together, from `torchtopics.inference.ranks.join`.
         """
-        self.record_ = self.fitting(self.training_corpus(X), y).run(callbacks, checkpoint, ranks)
+        self.record_ = self.fitting(self.training_corpus(X, checkpoint, ranks), y).run(callbacks, checkpoint, ranks)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
@@ -162,7 +166,7 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         """Fit, and embed the same documents, whose words are counted once."""
-        corpus = self.training_corpus(X)
+        corpus = self.training_corpus(X, options.get("checkpoint"), options.get("ranks", ALONE))
         # Not by `transform`: under `set_output` it would give a frame that has lost the index of X.
         return self.fit(corpus, y, **options).record.transform(corpus)
 
@@ -179,9 +183,7 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
         """exp(-`score`): held-out perplexity by document completion. Lower is better."""
         return math.exp(-self.score(X, refine=refine))
 
-    def select(
-        self, data: Any, n_topics: Iterable[int] = (5, 10, 20, 40, 80), progress: bool = False
-    ) -> selection.Selection:
+    def select(self, data: Any, n_topics: Iterable[int] | None = None, progress: bool = False) -> selection.Selection:
         """Fit copies of this estimator with each of `n_topics` on one split, and recommend one. It stays as it is."""
 
         def refit(train: Corpus, size: int, seed: int) -> Fitted:
@@ -195,7 +197,8 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
         """Fit copies of this estimator from other random starts, and tell which topics recur. It stays as it is.
 
         The topics are this model's or, if it is not fitted, those that `fit` would give. One recurs in a refit if its
-        partner there, by `match_topics`, has a similarity of `threshold` or more.
+        partner there, by `match_topics`, has a similarity of `threshold` or more, and is more like it than the
+        corpus as a whole is.
 
         Returns:
             A row a topic: `topic`, `name`, `share`, `recurs` (in how many of the `refits`), and its partners' mean
@@ -205,7 +208,7 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
         if positive_number("threshold", threshold) > 1:
             raise InputError(f"threshold is a similarity, so it must be at most 1, not {threshold!r}.")
         corpus, first = own.corpus(data) if own else self.training_corpus(data), seed_of(self.random_state)
-        same = self._as_fitted() | {"weighting": own.weighting} if own else {}
+        same = self._as_fitted() | {"weighting": own.weighting, "n_topics": own.n_topics} if own else {}
         with tqdm(range(first + bool(own), first + refits + 1), unit="fit", disable=not progress) as seeds:
             fits = (self._refit(corpus, **same | {"random_state": seed}) for seed in seeds)
             return stability(own or next(fits), fits, threshold)
@@ -256,13 +259,18 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
         with kernel_threads():
             return int(in_use(self.module_.topics).sum())
 
-    def training_corpus(self, data: Any) -> Corpus:
-        """The data with a vocabulary of its own, by the estimator's word options."""
-        return as_corpus(data, TextOptions(**{field.name: getattr(self, field.name) for field in fields(TextOptions)}))
+    def training_corpus(self, data: Any, checkpoint: Any = None, ranks: Ranks = ALONE) -> Corpus:
+        """The data with a vocabulary of its own, by the word options and by the rules that a checkpoint had."""
+        options = {field.name: getattr(self, field.name) for field in fields(TextOptions)}
+        if checkpoint is not None and self.word_rules is None:
+            options["word_rules"] = (ranks.from_leader(Checkpoint.of(checkpoint).record) or {}).get("word_rules")
+        return as_corpus(data, TextOptions(**options))
 
     def fitting(self, corpus: Corpus, y: Any = None, initial: Fitted | None = None) -> Fitting:
         """The work of `fit`, or with an `initial` model that of `partial_fit`. A subclass may add to it."""
-        n_topics = initial.n_topics if initial else whole_number("n_topics", self.n_topics, 1, MAX_TOPICS)
+        n_topics = initial.n_topics if initial else None
+        if n_topics is None and not (isinstance(self.n_topics, str) and self.n_topics == "auto"):
+            n_topics = whole_number("n_topics", self.n_topics, 1, MAX_TOPICS)
         described = type(self).__name__, self.settings(), self.module_class, n_topics
         return Fitting(*described, corpus, initial, self.random_state, self.device, self.log_dir, self.log_columns)
 

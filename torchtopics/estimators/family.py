@@ -16,6 +16,7 @@ from torchtopics.estimators.estimator import TopicEstimator, fitted_prior, from_
 from torchtopics.estimators.fitting import Fitting
 from torchtopics.fitted import Fitted
 from torchtopics.inference import labels
+from torchtopics.inference.ranks import ALONE
 from torchtopics.models.naive_bayes import NaiveBayesModel
 from torchtopics.models.pachinko import PachinkoModel
 from torchtopics.models.plsa import PLSAModel
@@ -62,7 +63,9 @@ class NaiveBayes(UnigramMixture):
 
     def fit(self, X: Any, y: Any = None, *, classes: Any = None, **options: Any) -> Self:
         """Fit to documents and their labels `y`. `classes` may name more than occur yet, for `partial_fit`."""
-        self.record_ = self.fitting(self.training_corpus(X), y, None, classes).run(**options)
+        self.record_ = self.fitting(
+            self.training_corpus(X, options.get("checkpoint"), options.get("ranks", ALONE)), y, None, classes
+        ).run(**options)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:

@@ -15,30 +15,33 @@ import numpy as np
 import torch
 
 from torchtopics import storage
-from torchtopics.checkpoints import Checkpoint, CheckpointWriter, check_same
+from torchtopics.checkpoints import Checkpoint, CheckpointWriter, check_checkpoint, check_same
 from torchtopics.data import Corpus, Lexicon
 from torchtopics.data.covariates import Covariates
+from torchtopics.data.membership import Membership
 from torchtopics.errors import InputError, positive_number, warn, whole_number
 from torchtopics.evaluation.completion import Validation
 from torchtopics.fitted import Fitted
 from torchtopics.formats.columns import require_column
 from torchtopics.inference import labels
-from torchtopics.inference.continuation import Continuation
+from torchtopics.inference.choosing import choose_n_topics
+from torchtopics.inference.continuation import Continuation, Withheld
 from torchtopics.inference.documents import Documents, count_empty
 from torchtopics.inference.memory import check_memory
 from torchtopics.inference.ranks import ALONE, Ranks
 from torchtopics.inference.revival import Revival, in_use
-from torchtopics.inference.schedule import Schedule
+from torchtopics.inference.schedule import QUICK, Schedule
+from torchtopics.inference.search import Search
 from torchtopics.inference.seeds import Seeds
 from torchtopics.inference.start import start
 from torchtopics.inference.themes import find_themes
-from torchtopics.inference.trainer import Callback, Extension, Stopped, Trainer
+from torchtopics.inference.trainer import Callback, Extension, Figures, Stopped, Trainer
 from torchtopics.models.base import TopicModel
 from torchtopics.models.randomness import seed_of, seeded
-from torchtopics.ops import device_of, kernel_threads
+from torchtopics.ops import Counts, device_of, kernel_threads
 
-OTHER_RUN = "Use the same data and settings, or start a new run in another place."
 _MOSTLY_USED = 0.8
+_REMEMBERED_FITS = 64
 
 
 @dataclass
@@ -47,6 +50,7 @@ class Fitting:
 
     Attributes:
         kind, arguments: The estimator's name, and its arguments as JSON values.
+        n_topics: K, or None to choose it.
         initial: The model that the documents are added to, if any.
         labels, classes: The documents' labels, and the topics that they stand for.
     """
@@ -54,7 +58,7 @@ class Fitting:
     kind: str
     arguments: dict[str, Any]
     module_class: type[TopicModel]
-    n_topics: int
+    n_topics: int | None
     corpus: Corpus
     initial: Fitted | None
     random_state: Any
@@ -109,19 +113,21 @@ class Fitting:
             identity = self.identity() if checkpoint or ranks.size > 1 else {}
             if checkpoint and ranks.leads:
                 stack.enter_context(checkpoint.lock())
-            trainer = self._resumed(checkpoint, identity, ranks)
+            trainer, facts = self._resumed(checkpoint, identity, ranks)
             documents, validation, log, writer = trainer.documents, None, None, None
             if len(documents.held_out):
-                validation = Validation(documents.batch(documents.held_out), documents.weighting, trainer.module.device)
+                thorough = self.log_dir is not None or self.arguments["validation_docs"] is not None
+                validation = Validation(documents, trainer.module.device, thorough)
+            earlier = [*(self.initial.history if self.initial else ()), *facts["earlier"]]
             if self.log_dir is not None and ranks.leads:
                 from torchtopics.report.tensorboard import TensorBoardLog
 
                 if checkpoint:
                     _outwait_events(Path(self.log_dir))
-                log = TensorBoardLog(self.log_dir, Lexicon.of(self.corpus), trainer.step, self._earlier_steps)
+                log = TensorBoardLog(self.log_dir, Lexicon.of(self.corpus), trainer.step, _last_step(earlier))
                 stack.enter_context(closing(log))
             if checkpoint and ranks.leads:
-                writer = CheckpointWriter(checkpoint, identity, log.writer.flush if log else None)
+                writer = CheckpointWriter(checkpoint, facts | {"identity": identity}, log.writer.flush if log else None)
             try:
                 trainer.run([callback for callback in (validation, log, *callbacks, writer) if callback])
             except Stopped:
@@ -129,34 +135,72 @@ class Fitting:
                     writer.write(trainer)
                 ranks.any(True)  # a launcher kills the other ranks soon after the first has left
                 raise
-            fitted = self._record(trainer)
+            fitted = self._record(trainer, _joined(earlier, trainer.history), facts["reason"])
             if log:
                 log.finish(fitted, self.arguments, self.corpus, logged)
         return fitted
 
-    def _resumed(self, checkpoint: Checkpoint | None, identity: dict[str, Any], ranks: Ranks) -> Trainer:
-        """A trainer at its first step, or at the checkpoint's."""
-        record = ranks.from_leader(checkpoint.record) if checkpoint else None
-        if checkpoint and record:
-            check_same(record["identity"], identity, checkpoint.path, OTHER_RUN)
-        check_same(ranks.from_leader(lambda: identity), identity, "rank 0", "Give every rank the same.")
-        # Without a whole number as random_state, each rank and each restart would draw a seed of its own.
-        trainer = self._trainer(
-            record["seed"] if record else ranks.from_leader(lambda: seed_of(self.random_state)), ranks
-        )
-        if checkpoint and record:
-            checkpoint.restore(trainer, record, ranks)
-        return trainer
+    def _resumed(
+        self, checkpoint: Checkpoint | None, identity: dict[str, Any], ranks: Ranks
+    ) -> tuple[Trainer, dict[str, Any]]:
+        """A trainer at its first step, or at the checkpoint's, and the facts that a checkpoint keeps beside it.
 
-    def _trainer(self, seed: int, ranks: Ranks) -> Trainer:
+        A finished run that is given more effort starts again, with its topics among those that are pooled.
+        """
+        record = ranks.from_leader(checkpoint.record) if checkpoint else None
+        check_same(ranks.from_leader(lambda: identity), identity, "rank 0", "Give every rank the same.")
+        if checkpoint is None or record is None:
+            # Without a whole number as random_state, each rank and each restart would draw a seed of its own.
+            seed = ranks.from_leader(lambda: seed_of(self.random_state))
+            documents = self._documents(0, ranks)
+            n_topics, reason = (self.n_topics, "") if self.n_topics else self._choice(documents, seed)
+            facts: dict[str, Any] = {"n_topics": n_topics, "reason": reason, "earlier": [], "validation_seed": 0}
+            return self._trainer(documents, n_topics, seed), facts
+        again = check_checkpoint(record, identity, checkpoint.path)
+        facts = {
+            name: record[name]
+            for name in ("n_topics", "reason", "earlier", "validation_seed", "word_rules")
+            if name in record
+        }
+        documents, earlier = self._documents(facts["validation_seed"], ranks), None
+        if again:
+            facts["earlier"], earlier = (
+                _joined(facts["earlier"], record["history"]),
+                checkpoint.topic_counts(ranks, documents.counts.shape[1], facts["n_topics"]),
+            )
+        trainer = self._trainer(documents, facts["n_topics"], record["seed"], earlier)
+        if not again:
+            checkpoint.restore(trainer, record, ranks)
+        return trainer, facts
+
+    def _choice(self, documents: Documents, seed: int) -> tuple[int, str]:
+        device = device_of(self.device)
+        with torch.no_grad():
+            n_topics, reason = documents.ranks.from_leader(lambda: choose_n_topics(documents, seed, device))
+        if self.seeds and n_topics <= len(self.seeds):
+            return len(self.seeds) + 1, f"Chose {len(self.seeds) + 1} topics: the seeded ones, and one for the rest."
+        return n_topics, reason
+
+    def _trainer(self, documents: Documents, n_topics: int, seed: int, earlier: torch.Tensor | None = None) -> Trainer:
         effort, corpus = positive_number("effort", self.arguments["effort"]), self.corpus
-        module = deepcopy(self.initial.module) if self.initial else self._new_module(seed)
-        documents = self._documents(seed, ranks)
-        sizes = len(documents), corpus.counts.shape[1], documents.n_tokens, module.topics.n_topics
-        schedule = Schedule.plan(*sizes, effort, count_empty(corpus.counts))
-        schedule = replace(schedule, **module.train().recipe(schedule))
+        module = deepcopy(self.initial.module) if self.initial else self._new_module(n_topics, seed)
+        sizes = len(documents), corpus.counts.shape[1], documents.n_tokens, n_topics
+
+        def planned(effort: float) -> Schedule:
+            usual = Schedule.plan(*sizes, effort, count_empty(corpus.counts))
+            return replace(usual, **module.recipe(usual))
+
+        def spaced(size: int) -> Counts:
+            return documents.spaced(size).to(module.device)
+
+        # Where a model that could search does not, the default effort is one quick fit.
+        schedule = planned(min(effort / QUICK, max(1, effort)) if type(module.train()).searches else effort)
         if not self.initial:
             start(module, documents, schedule, seed)
+            module.check(spaced)
+            if module.starts_from_search(spaced):
+                least = 0.5 if module.weights() or self.seeds else 0
+                schedule = planned(1).searching(effort, documents, n_topics, least)
         if self.classes is not None:
             given = [None] * len(corpus) if self.labels is None and self.initial else self.labels
             codes = labels.label_codes(given, self.classes, len(corpus), self.arguments["unlabelled"])
@@ -168,23 +212,26 @@ class Fitting:
             if self.seeds:
                 strength = positive_number("seed_strength", self.arguments["seed_strength"])
                 extensions.append(Seeds(module, documents, seed, find_themes(self.seeds, corpus), strength))
-            extensions.append(Revival(module, documents, seed))
+            extensions.append(Search(earlier) if schedule.n_fits else Revival(module, documents, seed))
+        if self.arguments["validation_docs"] is None and len(documents.held_out):
+            extensions.append(Withheld())
         return Trainer(module, documents, schedule, seed, extensions)
 
-    def _new_module(self, seed: int) -> TopicModel:
+    def _new_module(self, n_topics: int, seed: int) -> TopicModel:
         device, unknown = device_of(self.device), self.covariates.unknown if self.covariates else None
-        check_memory(self.corpus.counts, self.n_topics, device)
+        check_memory(self.corpus.counts, n_topics, device)
         with seeded(seed, torch.device("cpu")):
-            module = self.module_class.build(self.n_topics, self.corpus.counts.shape[1], self.arguments, unknown)
+            module = self.module_class.build(n_topics, self.corpus.counts.shape[1], self.arguments, unknown)
         return module.to(device)
 
-    def _documents(self, seed: int, ranks: Ranks) -> Documents:
-        """By default, documents are held out only when they would be logged, and no label would be lost."""
+    def _documents(self, validation_seed: int | None, ranks: Ranks) -> Documents:
+        """The validation documents follow from the corpus. A model with labels has none by default."""
         corpus, wanted = self.corpus, self.arguments["validation_docs"]
         if wanted is None:
-            wanted = 0 if self.log_dir is None or self.classes is not None else min(256, len(corpus) // 20)
+            n_different = len(corpus) - count_empty(corpus.counts) - (len(corpus.copies()) if corpus.deduplicate else 0)
+            wanted = 0 if validation_seed is None or self.classes is not None else min(256, n_different // 20)
         wanted = whole_number("validation_docs", wanted, 0, len(corpus) - 1)
-        held_out = corpus.validation_rows(wanted, seed) if wanted else np.zeros(0, np.int64)
+        held_out = corpus.validation_rows(wanted, validation_seed) if wanted else np.zeros(0, np.int64)
         weighting = self.initial.weighting if self.initial else self.arguments["weighting"] or corpus.default_weighting
         reader = self.covariates.reader(corpus) if self.covariates else None
         documents = Documents(corpus.counts, weighting, held_out, ranks, reader)
@@ -195,24 +242,38 @@ class Fitting:
             raise InputError("Every training document is empty. Check the data, or keep more words with min_df=1.")
         return documents
 
-    @property
-    def _earlier_steps(self) -> int:
-        return int(self.initial.history[-1]["step"]) if self.initial and self.initial.history else 0
-
     @torch.no_grad()
-    def _record(self, trainer: Trainer) -> Fitted:
+    def _record(self, trainer: Trainer, history: list[Figures], reason: str) -> Fitted:
         module, documents, corpus = trainer.module.eval(), trainer.documents, self.corpus
-        facts: dict[str, Any] = {"fingerprint": corpus.fingerprint(), "validation_rows": documents.held_out}
+        unseen = documents.held_out[: 0 if self.arguments["validation_docs"] is None else None]
+        seen = [
+            *(self.initial.seen[1 - _REMEMBERED_FITS :] if self.initial else ()),
+            Membership.of(np.delete(corpus.hashes, unseen)),
+        ]
+        facts: dict[str, Any] = {
+            "history": history,
+            "fingerprint": corpus.fingerprint(),
+            "validation_rows": unseen,
+            "seen": seen,
+        }
         if old := self.initial:
-            later = [figures | {"step": self._earlier_steps + figures["step"]} for figures in trainer.history]
-            facts |= {"names": old.topic_names, "unknown_tokens": corpus.unknown_tokens}
-            return replace(old, module=module, history=old.history + later, **facts)
+            return replace(old, module=module, names=old.topic_names, unknown_tokens=corpus.unknown_tokens, **facts)
         module.finish(lambda size: documents.spaced(size).to(module.device))
-        if (used := int(in_use(module.topics).sum())) < _MOSTLY_USED * self.n_topics:
-            warn(f"Only {used:,} of {self.n_topics:,} topics are in use. The rest are tiny or repeats: ask for fewer.")
+        if (used := int(in_use(module.topics).sum())) < _MOSTLY_USED * (n_topics := module.topics.n_topics):
+            warn(f"Only {used:,} of {n_topics:,} topics are in use. The rest are tiny or repeats: ask for fewer.")
         names = list(self.seeds if self.classes is None else map(str, self.classes.tolist()))
-        described = Lexicon.of(corpus), documents.weighting, self.covariates, trainer.history
-        return Fitted(self.kind, self.arguments, module, *described, names=names, classes=self.classes, **facts)
+        described = Lexicon.of(corpus), documents.weighting, self.covariates
+        return Fitted(
+            self.kind, self.arguments, module, *described, names=names, classes=self.classes, reason=reason, **facts
+        )
+
+
+def _last_step(history: list[Figures]) -> int:
+    return int(history[-1]["step"]) if history else 0
+
+
+def _joined(earlier: list[Figures], later: list[Figures]) -> list[Figures]:
+    return earlier + [figures | {"step": _last_step(earlier) + figures["step"]} for figures in later]
 
 
 def _outwait_events(folder: Path) -> None:

@@ -11,6 +11,7 @@ from torchtopics import storage
 from torchtopics.errors import InputError
 from torchtopics.estimators.estimator import TopicEstimator
 from torchtopics.estimators.family import ESTIMATORS
+from torchtopics.inference.schedule import QUICK
 from torchtopics.ops import device_of, kernel_threads
 from torchtopics.saving import restore
 
@@ -35,6 +36,8 @@ def load(
         with storage.refusing(folder / storage.MODEL_JSON):
             kind = _kind(description["model"], description.get("own_class", False), estimator)
             record = restore(description, tensors, kind.module_class, tokenizer)
+            if description["format_version"] == 1 and kind.module_class.searches:
+                record.arguments["effort"] *= QUICK  # what one quick fit was
             model = kind(**record.arguments, device=device, tokenizer=tokenizer)
         record.module.to(place)
     model.record_ = record

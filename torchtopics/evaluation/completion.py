@@ -9,6 +9,7 @@ import torch
 
 from torchtopics.errors import InputError
 from torchtopics.fitted import Fitted
+from torchtopics.inference.documents import Documents, halve
 from torchtopics.inference.elbo import elbo_terms, per_token
 from torchtopics.inference.trainer import Figures, Trainer
 from torchtopics.models.base import TopicModel
@@ -16,21 +17,6 @@ from torchtopics.models.randomness import seeded
 from torchtopics.ops import Counts
 
 Halves = tuple[Counts, Counts]
-
-
-def halve(batch: Counts, weighting: str, rng: np.random.Generator) -> Halves:
-    """Observed and held-out halves by a fair coin: for each token of counts, or for each non-zero of other weights."""
-    block = batch.to_scipy()
-    if weighting == "counts":
-        seen = rng.binomial(block.data.astype(np.int64), 0.5)
-    else:
-        seen = block.data * rng.integers(2, size=block.nnz)
-    observed, held_out = block.copy(), block.copy()
-    observed.data[:] = seen
-    held_out.data -= observed.data
-    observed.eliminate_zeros()
-    held_out.eliminate_zeros()
-    return Counts.of(observed, batch.covariates), Counts.of(held_out)
 
 
 def halves(fitted: Fitted, data: Any) -> Iterator[Halves]:
@@ -53,19 +39,41 @@ def log_likelihood(module: TopicModel, pairs: Iterable[Halves], refine: bool = F
     return total / tokens
 
 
-class Validation:
-    """A trainer's callback that adds the ELBO and the perplexity of held-out documents to its figures."""
+def word_chances(counts: torch.Tensor) -> torch.Tensor:
+    """(V,) the one-topic model, from the words' `counts` in training."""
+    counts = counts.cpu().double().clone()
+    counts += min(0.5, float(counts.mean()) / 10)
+    return counts / counts.sum()
 
-    def __init__(self, batch: Counts, weighting: str, device: torch.device) -> None:
-        self.whole = batch.to(device)
-        self.halves = halve(batch, weighting, np.random.default_rng(0))
+
+class Validation:
+    """A trainer's callback that adds to its figures those of held-out documents, under the model as it would end there.
+
+    Unless it is `thorough`, it takes only the perplexity, at three quarters of the run and at its end.
+    """
+
+    def __init__(self, documents: Documents, device: torch.device, thorough: bool) -> None:
+        batch = documents.batch(documents.held_out)
+        self.whole, self.thorough = batch.to(device), thorough
+        self.halves = halve(batch, documents.weighting, np.random.default_rng(0))
+        logs, tokens = word_chances(torch.from_numpy(documents.frequencies)).log(), self.halves[1].values.double()
+        self.one_topic = math.exp(-float(logs[self.halves[1].columns] @ tokens / tokens.sum()))
 
     @torch.no_grad()
     def __call__(self, trainer: Trainer, figures: Figures) -> None:
-        if not figures:
+        n_steps, held_out = trainer.schedule.n_steps, self.halves[1]
+        is_first_late = (
+            figures
+            and trainer.step >= 0.75 * n_steps
+            and not any("perplexity/validation" in old for old in trainer.history)
+        )
+        if not figures or not (self.thorough or is_first_late or trainer.step == n_steps):
             return
-        with seeded(trainer.seed, trainer.module.device):
-            terms = elbo_terms(trainer.module, self.whole)
-        figures |= {name: float(value) for name, value in per_token("validation", terms, self.whole).items()}
-        if len(self.halves[1].values):
-            figures["perplexity/validation"] = math.exp(-log_likelihood(trainer.module, [self.halves]))
+        with trainer.averaged() as module:
+            if self.thorough:
+                with seeded(trainer.seed, module.device):
+                    terms = elbo_terms(module, self.whole)
+                figures |= {name: float(value) for name, value in per_token("validation", terms, self.whole).items()}
+            if len(held_out.values):
+                figures["perplexity/validation"] = math.exp(-log_likelihood(module, [self.halves]))
+                figures["perplexity/one_topic"] = self.one_topic

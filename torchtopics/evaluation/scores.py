@@ -14,11 +14,12 @@ from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.evaluation import words
 from torchtopics.evaluation.bound import variational_bound
 from torchtopics.evaluation.coherence import Cooccurrence
-from torchtopics.evaluation.completion import Halves, halve, halves, log_likelihood
+from torchtopics.evaluation.completion import Halves, halves, log_likelihood, word_chances
 from torchtopics.evaluation.labels import label_codes, label_scores
 from torchtopics.evaluation.windows import sliding_windows
 from torchtopics.fitted import Fitted
 from torchtopics.formats.matrices import as_counts
+from torchtopics.inference.documents import halve
 from torchtopics.ops import Counts, kernel_threads
 
 _COUNTED_AT_ONCE = 1 << 23  # non-zeros. A larger corpus is moved into the model's columns a piece at a time.
@@ -38,7 +39,8 @@ def evaluate(
 ) -> dict[str, float]:
     """Scores on documents that the model has not seen, by name. docs/evaluation.md describes each one.
 
-    Given the very documents that it was fitted on, it warns, and predicts only its validation documents, if any.
+    Given documents that it was fitted on, it warns. If they are that very corpus, and `validation_docs` kept some
+    out of training, it predicts only those.
 
     Args:
         labels: The name of a column of `data`, or a label for each document.
@@ -78,7 +80,10 @@ def _sampled_documents(fitted: Fitted, corpus: Corpus, size: int) -> tuple[np.nd
 def _unseen(fitted: Fitted, corpus: Corpus) -> tuple[Corpus, int]:
     """The documents to predict, and how many of them are held out from training."""
     if corpus.fingerprint() != fitted.fingerprint:
-        return corpus, len(corpus)
+        if not (seen := fitted.share_seen(_sampled_documents(fitted, corpus, _SAMPLED_DOCUMENTS)[1])):
+            return corpus, len(corpus)
+        warn(f"The model was fitted on about {seen:.0%} of these documents, so no score is held out.")
+        return corpus, 0
     rows = fitted.validation_rows
     if len(rows):
         message = f"so perplexity and recommendations are scored on the {len(rows):,} that it held out"
@@ -86,13 +91,6 @@ def _unseen(fitted: Fitted, corpus: Corpus) -> tuple[Corpus, int]:
         message = "so no score is held out, and perplexity will look too low. Score other documents"
     warn(f"These are the documents that the model was fitted on, {message}.")
     return corpus[rows] if len(rows) else corpus, len(rows)
-
-
-def _word_chances(fitted: Fitted) -> torch.Tensor:
-    """(V,) the one-topic model: the training frequencies, which the topics' counts add up to, smoothed."""
-    counts = fitted.module.topics.word_counts().cpu().double()
-    counts += min(0.5, float(counts.mean()) / 10)
-    return counts / counts.sum()
 
 
 def completion_scores(fitted: Fitted, corpus: Corpus, refine: bool) -> dict[str, float]:
@@ -106,7 +104,7 @@ def completion_scores(fitted: Fitted, corpus: Corpus, refine: bool) -> dict[str,
 
     with kernel_threads():
         perplexity = math.exp(-log_likelihood(fitted.module, counted(), refine))
-    baseline = math.exp(-float(held_out @ _word_chances(fitted).log() / held_out.sum()))
+    baseline = math.exp(-float(held_out @ word_chances(fitted.module.topics.word_counts()).log() / held_out.sum()))
     return {"perplexity": perplexity, "baseline_perplexity": baseline}
 
 
@@ -163,7 +161,7 @@ def _ranking_scores(fitted: Fitted, corpus: Corpus, refine: bool) -> dict[str, f
             torch.from_numpy(fitted.embed(replace(sample[users], counts=as_counts(had)), refine)),
             fitted.module.topics.mean(),
         ),
-        ("popular_", torch.ones(len(users), 1), _word_chances(fitted)[None].float()),
+        ("popular_", torch.ones(len(users), 1), word_chances(fitted.module.topics.word_counts())[None].float()),
     ):
         precision, ndcg = precision_and_ndcg(best_items(embeddings, topics, had, CUTOFF)[1].numpy(), wanted)
         scores |= {f"{name}precision_at_{CUTOFF}": precision, f"{name}ndcg_at_{CUTOFF}": ndcg}

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ENOUGH = 0.95  # of the best fit's gain in log likelihood over one topic
+_SIZES, _SMALL_SIZES = (5, 10, 20, 40, 80), (2, 3, 5, 10, 20)
+_SMALL_CORPUS = 30_000  # non-zeros
 _RETRIES = 2
 _MAX_TEST_DOCUMENTS = 5_000
 
@@ -45,7 +47,7 @@ class Selection:
     def plot(self) -> "Figure":
         from torchtopics.evaluation.selection_plot import plot_selection
 
-        return plot_selection(self.table, self.recommended)
+        return plot_selection(self.table, self.recommended, self.baseline_perplexity)
 
     def __repr__(self) -> str:
         formats = {"perplexity": "{:,.1f}", "npmi": "{:.3f}", "diversity": "{:.2f}", "seconds": "{:.1f}"}
@@ -72,9 +74,15 @@ def split(corpus: Corpus, seed: int = 0) -> tuple[Corpus, Corpus]:
 
 
 def select(
-    corpus: Corpus, n_topics: Iterable[int], refit: Callable[[Corpus, int, int], Fitted], seed: int, progress: bool
+    corpus: Corpus,
+    n_topics: Iterable[int] | None,
+    refit: Callable[[Corpus, int, int], Fitted],
+    seed: int,
+    progress: bool,
 ) -> Selection:
     """Try each of `n_topics` on one split. `refit` takes the documents, K and a seed."""
+    if n_topics is None:
+        n_topics = _SMALL_SIZES if corpus.counts.nnz < _SMALL_CORPUS else _SIZES
     wanted = n_topics if isinstance(n_topics, Iterable) else [n_topics]
     sizes = sorted({whole_number("n_topics", size, 1, MAX_TOPICS) for size in wanted})
     if len(sizes) < 2:

@@ -14,7 +14,7 @@ _SELECTION_PANELS = {
 _MAX_TICKS = 8
 
 
-def plot_selection(table: pd.DataFrame, recommended: int) -> Figure:
+def plot_selection(table: pd.DataFrame, recommended: int, baseline: float | None = None) -> Figure:
     """A panel for each score in `table`, which has a row for each `n_topics`, with the `recommended` one marked."""
     table = (table if "n_topics" in table else table.reset_index()).sort_values("n_topics")
     columns = [name for name in _SELECTION_PANELS if name in table]
@@ -24,6 +24,9 @@ def plot_selection(table: pd.DataFrame, recommended: int) -> Figure:
         axes.axvline(recommended, color=MUTED, linestyle="--", linewidth=1)
         axes.plot(sizes, table[name], color=ACCENT, marker="o", markersize=4)
         axes.plot(sizes[sizes == recommended], table[name][sizes == recommended], "o", color=SECOND, markersize=8)
+        if name == "perplexity" and baseline is not None:
+            axes.axhline(baseline, color=SECOND, linestyle=":", linewidth=1.2, label="one topic")
+            axes.legend(frameon=False, fontsize="small")
         axes.set_title(_SELECTION_PANELS[name], fontsize="medium")
     if sizes.max() >= 8 * sizes.min():
         panels[0].set_xscale("log")

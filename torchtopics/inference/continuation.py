@@ -4,7 +4,9 @@ import torch
 
 from torchtopics.inference.documents import Documents
 from torchtopics.inference.trainer import Extension, Trainer
-from torchtopics.models.base import TopicModel
+from torchtopics.models.base import Move, TopicModel
+
+_DRAWS = 4
 
 
 class Continuation(Extension):
@@ -36,3 +38,23 @@ class Continuation(Extension):
     def _hold_back(self, tensors: list[torch.Tensor]) -> None:
         for tensor in tensors:
             tensor.lerp_(self.old[id(tensor)], self.old_share)
+
+
+class Withheld(Extension):
+    """Gives a finished model the expected counts of the documents that its validation curve was taken on."""
+
+    @torch.no_grad()
+    def finish(self, trainer: Trainer) -> None:
+        documents, topics = trainer.documents, trainer.module.topics
+        rows = (
+            documents.held_out if documents.chosen is None else documents.held_out[documents.chosen[documents.held_out]]
+        )
+        batch, table = documents.batch(rows).to(trainer.module.device), topics.pseudo_counts.clone()
+        added = torch.zeros_like(table)
+        for number in range(_DRAWS):  # their mean, as the table is a mean over steps
+            trainer.module.move_topics(
+                batch, Move(1.0, 1.0, trainer.schedule.shrink, (trainer.seed + 7919 * number) % 2**31)
+            )
+            added += topics.pseudo_counts
+            topics.assign(table)
+        topics.assign(table + (added / _DRAWS - topics.full_prior()).clamp_min_(0))

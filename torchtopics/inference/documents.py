@@ -29,6 +29,21 @@ def row_blocks(counts: scipy.sparse.csr_matrix, max_rows: int) -> Iterator[range
         first += size
 
 
+def halve(batch: Counts, weighting: str, rng: np.random.Generator) -> tuple[Counts, Counts]:
+    """Observed and held-out halves by a fair coin: for each token of counts, or for each non-zero of other weights."""
+    block = batch.to_scipy()
+    if weighting == "counts":
+        seen = rng.binomial(block.data.astype(np.int64), 0.5)
+    else:
+        seen = block.data * rng.integers(2, size=block.nnz)
+    observed, held_out = block.copy(), block.copy()
+    observed.data[:] = seen
+    held_out.data -= observed.data
+    observed.eliminate_zeros()
+    held_out.eliminate_zeros()
+    return Counts.of(observed, batch.covariates), Counts.of(held_out)
+
+
 def count_empty(counts: scipy.sparse.csr_matrix) -> int:
     return int(np.count_nonzero(counts.indptr[1:] == counts.indptr[:-1]))
 
@@ -84,6 +99,13 @@ class Documents:
     @cached_property
     def n_covariates(self) -> int:
         return 0 if self.covariates is None else self.covariates(range(0)).shape[1]
+
+    @cached_property
+    def repetition(self) -> float:
+        """The part of rare words' tokens that repeat a word of their document: about 0.2 in text, and near 0 in LDA."""
+        sample = self.read(self.sample(2048, 0))
+        counts = sample.data[self.frequencies[sample.indices] < 0.02 * len(self)]
+        return float(np.maximum(counts - 1, 0).sum() / max(counts.sum(), 1))
 
     def trains_on(self, rows: np.ndarray) -> np.ndarray:
         return ~np.isin(rows, self.held_out) & (True if self.chosen is None else self.chosen[rows])

@@ -1,15 +1,19 @@
 """Batch size, step size and stopping. They follow from the corpus and K alone, never from the machine."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from torchtopics.inference.documents import Documents
+
+QUICK = 0.2  # the effort of one quick fit, for the models that search
+BATCH_TOKENS_A_TOPIC = 900  # in a short fit, unless the run's own minibatches have fewer
 MAX_BATCH_TOKENS = 2_000_000
 MAX_BATCH_DOCUMENTS = 65_536
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Large steps explore with flat priors; then the priors are learned; then small steps are averaged."""
+    """After a search, small steps are averaged while the priors are learned. Without one, large steps come first."""
 
     n_steps: int
     n_batches: int  # in one pass
@@ -29,6 +33,11 @@ class Schedule:
     n_prior_steps: int = 16
     learning_rate: float = 0.3  # of the encoder
     least_batches: int = 1  # that keep a minibatch within its limits
+    weights_from: float = 0.5  # a fraction of the run. Priors that learn too early let one topic swallow the corpus.
+    averaging_power: float = 0.0  # an averaged step weighs as its number to this power
+    n_fits: int = 0  # of the search
+    fit_steps: int = 0
+    n_repairs: int = 0
 
     @classmethod
     def plan(
@@ -65,11 +74,45 @@ class Schedule:
             least_batches=math.ceil(max(n_tokens / MAX_BATCH_TOKENS, n_rows / MAX_BATCH_DOCUMENTS)),
         )
 
+    def searching(self, effort: float, documents: Documents, n_topics: int, least_part: float = 0) -> "Schedule":
+        """The schedule that starts from a search, given this one at an effort of 1 as the measure of cost.
+
+        It takes at least `least_part` of this one's steps, at any effort from `QUICK` up.
+        """
+        part = min(effort / QUICK, max(least_part, 0.6 * effort ** (0.5 if effort < 1 else 0.75)))
+        n_steps, fit_steps = max(8, round(part * self.n_steps)), max(4, round(64 * min(1, 1.5 * math.sqrt(effort))))
+        cost = fit_steps * min(1, BATCH_TOKENS_A_TOPIC * n_topics * self.n_batches / documents.n_tokens) / self.n_steps
+        step = min(0.25, self.exploring_step * 2 / 3) * min(1, math.sqrt(200 / n_steps))
+        # With few documents to a topic, which ones belong together is chance, and no repair can be judged.
+        plenty = min(1, len(documents) / n_topics / 64)
+        return replace(
+            self,
+            n_steps=n_steps,
+            shrink=self.shrink + 20 * min(documents.repetition, 0.25) * plenty,  # a word's repeats are no new evidence
+            exploring_step=step,
+            settling_step=step,
+            averaging_from=0.0,
+            priors_from=0.0,
+            weights_from=0.0,
+            n_averaged=min(n_steps // 2, 64),
+            averaging_power=2.0,
+            n_revivals=0,
+            n_encoder_steps=12,
+            n_fits=max(2, round(effort * min(28, 3.5 / cost, 4096 / n_topics / (2 - plenty)))),
+            fit_steps=fit_steps,
+            n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.25 else 0,
+        )
+
+    def averaging_weight(self, step: int) -> float:
+        """The part of the running average that an averaged step takes."""
+        return (self.averaging_power + 1) / (sum(map(self.is_averaged, range(step + 1))) + self.averaging_power)
+
     def step_size(self, step: int) -> float:
         return self.exploring_step if step < self.averaging_from * self.n_steps else self.settling_step
 
-    def remaining(self, step: int, start: float) -> float:
-        """What is left, before a step, of the part of the run after the fraction `start`. It is 0 until then."""
+    def remaining(self, step: int) -> float:
+        """What is left, before a step, of the part of the run in which weights learn. It is 0 until then."""
+        start = self.weights_from
         return (self.n_steps - step) / (self.n_steps * (1 - start)) if step >= start * self.n_steps else 0.0
 
     def trains_encoder(self, step: int) -> bool:

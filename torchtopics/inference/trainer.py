@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -34,6 +35,9 @@ class Stopped(Exception):
 
 class Extension:
     """Work that a run does on its topics beside the gradual steps."""
+
+    def begin(self, trainer: "Trainer") -> None:
+        """Called before the first step, and so not when a run is resumed."""
 
     def after_move(self, trainer: "Trainer", seed: int) -> None:
         """Called when a step has moved the topics, on every rank alike."""
@@ -68,7 +72,7 @@ class Trainer:
         own = module.weights()
         others = [one for one in module.parameters() if one.requires_grad and not any(one is w for w in own)]
         self.encoder_adam, self.weight_adam = Adam(others, (0.7, 0.9), 1e-3), Adam(own, (0.8, 0.95), 1e-6)
-        self.summed_table = torch.zeros_like(module.topics.table)
+        self.average = torch.zeros_like(module.topics.table)
         self._stopping = False
 
     def _follow(self, schedule: Schedule) -> None:
@@ -92,6 +96,9 @@ class Trainer:
 
     def run(self, callbacks: Iterable[Callback] = ()) -> None:
         """Take the remaining steps, and leave the model with the average of the last steps' topics."""
+        with torch.no_grad():
+            for extension in self.extensions if self.step == 0 else ():
+                extension.begin(self)
         clock = self.step, time.perf_counter()
         while self.step < self.schedule.n_steps:
             measured = self.take_step()
@@ -120,21 +127,14 @@ class Trainer:
         module, schedule, step, ranks = self.module, self.schedule, self.step, self.ranks
         batch, seed = self.batches.at(step), self._step_seeds[step]
         own_seed = (seed + ranks.rank * _SEED_STRIDE) % 2**31
-        left, weights = schedule.remaining(step, module.learning_from), self.weight_adam.weights
-        move = Move(
-            schedule.step_size(step),
-            schedule.n_batches * ranks.size,
-            schedule.shrink,
-            own_seed,
-            bool(weights) and not left,
-        )
+        move = Move(schedule.step_size(step), schedule.n_batches * ranks.size, schedule.shrink, own_seed)
         found = module.move_topics(batch, move)
         if ranks.size > 1:
             ranks.average(module.topics.table)
             module.topics.assign(module.topics.pseudo_counts)
-        if weights and left:
+        if self.weight_adam.weights and (left := schedule.remaining(step)):
             slopes = module.weight_gradients(found, move)
-            n_steps = step + 1 - math.ceil(module.learning_from * schedule.n_steps)
+            n_steps = step + 1 - math.ceil(schedule.weights_from * schedule.n_steps)
             self.weight_adam.step(slopes, n_steps, module.learning_rate * left, ranks)
         for extension in self.extensions:
             extension.after_move(self, seed)
@@ -143,15 +143,29 @@ class Trainer:
             ranks.add(statistics)
             module.update_priors(statistics)
         if schedule.is_averaged(step):
-            self.summed_table += module.topics.table
+            self.average.lerp_(module.topics.table, schedule.averaging_weight(step))
         self.step += 1
         if self.step == schedule.n_steps:
-            n_averaged = sum(map(schedule.is_averaged, range(self.step)))
-            module.topics.assign(self.summed_table[:, : module.topics.n_topics] / n_averaged)
-        measured = self._train_encoder(own_seed) if schedule.trains_encoder(step) else {}
+            module.topics.assign(self.average[:, : module.topics.n_topics])
+        measured = {}
+        if schedule.trains_encoder(step):
+            with self.averaged():
+                measured = self._train_encoder(own_seed)
         for extension in self.extensions if measured or schedule.updates_priors(step) else ():
             extension.after_learning(self)
         return measured
+
+    @contextmanager
+    def averaged(self) -> Iterator[TopicModel]:
+        """The model that a run would give if it ended here, for a while."""
+        topics = self.module.topics
+        table, totals = topics.table, topics.totals
+        if any(map(self.schedule.is_averaged, range(self.step))):
+            topics.table, topics.totals = self.average, self.average.sum(0)[: topics.n_topics]
+        try:
+            yield self.module
+        finally:
+            topics.table, topics.totals = table, totals
 
     def _train_encoder(self, seed: int) -> dict[str, Tensor]:
         with torch.enable_grad(), seeded(seed, self.module.device):
@@ -168,7 +182,7 @@ class Trainer:
         return {
             **{f"module.{name}": tensor for name, tensor in self.module.state_dict().items()},
             "module.topics.table": topics.pseudo_counts,
-            "sum": self.summed_table[:, : topics.n_topics],
+            "average": self.average[:, : topics.n_topics],
             **{
                 f"moments.{i}": moments
                 for i, moments in enumerate(self.encoder_adam.moments + self.weight_adam.moments)

@@ -36,7 +36,6 @@ class _Reading:
 
     versions: list[Any]
     prior: Prior | None  # if all documents share it
-    is_conjugate: bool
     observes: bool
     plate: str
 
@@ -53,6 +52,7 @@ class Admixture(TopicModel):
     doc_topic_prior: Tensor
     priors: tuple[str, ...] = ("doc_topic_prior",)
     per_topic = priors
+    searches = True
 
     def __init__(self, n_topics: int, n_words: int) -> None:
         super().__init__(n_topics, n_words)
@@ -118,26 +118,45 @@ class Admixture(TopicModel):
         return {name: value for name, value in program.latents.items() if not program.is_local(sites[name])}
 
     def start_priors(self, plan: Plan, mean_length: float) -> None:
+        if not isinstance(self.encoder, SweepEncoder):
+            raise InputError(f"{type(self).__name__} replaces self.encoder, which training needs. Use another name.")
+        self.encoder.settle_for(mean_length)
         if "doc_topic_prior" not in self.fixed:
             self.doc_topic_prior.fill_(plan.prior_total / self.topics.n_topics)
 
     @torch.no_grad()
     def check(self, spaced: Callable[[int], Counts]) -> None:
-        if not isinstance(self.encoder, SweepEncoder):
-            raise InputError(f"{type(self).__name__} replaces self.encoder, which training needs. Use another name.")
         if self.is_users("model") or self.is_users("guide"):
             check_program(*(Program(self, spaced(size), self.conjugate) for size in _CHECKED_DOCUMENTS))
+
+    @torch.no_grad()
+    def starts_from_search(self, spaced: Callable[[int], Counts]) -> bool:
+        """Not if the program says which topic is which. Weights can learn to suit any order, so they say nothing."""
+        if not self.searches or self.is_plain:
+            return self.searches
+        program = self._traced(Program(self, spaced(_CHECKED_DOCUMENTS[0]), self.conjugate), 0)
+        if program.prior is not None and not program.latents:
+            if any((part.amax(-1) > 1.5 * part.amin(-1)).any() for part in vars(program.prior).values()):
+                return False
+            if not program.observes:
+                return True
+        return bool(self.weights())
+
+    def places(self, sizes: Tensor) -> Tensor:
+        """The largest goes where the prior's mean is. Seeded topics stay."""
+        order, prior, first = super().places(sizes), self.shared_prior(), self.topics.n_seeded
+        if prior is not None:
+            order[first + prior.mean()[first:].argsort(stable=True)] = first + sizes[first:].argsort(stable=True)
+        return order
 
     def move_topics(self, batch: Counts, move: Move) -> Program:
         """Share each word among the topics at one draw from the guide."""
         program = Program(self, batch if len(batch) else self._probe(), self.conjugate)
-        if move.waits and not self._reading().is_conjugate:  # a warm start, until the program's weights learn
-            program.prior = self.conjugate(*map(self.get_buffer, self.priors))
-        elif not self._take_shared(program):
+        if not self._take_shared(program):
             self._traced(program, move.seed)
         if program.prior is not None:
             gain = program.prior.gain
-            if program.observes and not move.waits:
+            if program.observes:
                 with seeded(move.seed ^ 1, self.device):
                     gain = self._gain(program)
             arguments = self._through(program.prior.shape, gain)
@@ -225,7 +244,7 @@ class Admixture(TopicModel):
                 program = self._traced(Program(self, self._probe(), self.conjugate), 0)
             parts = [] if program.prior is None or program.latents else list(vars(program.prior).values())
             shared = self.conjugate(*map(Tensor.detach, parts)) if parts and max(map(Tensor.dim, parts)) == 1 else None
-            last = _Reading(self._versions(), shared, program.prior is not None, program.observes, program.plate)
+            last = _Reading(self._versions(), shared, program.observes, program.plate)
             self._read_last = last
         return last
 

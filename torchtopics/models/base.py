@@ -26,7 +26,6 @@ class Move:
     weight: float  # scales the minibatch to the corpus
     shrink: float  # c in n^2 / (n + c), applied to a document's topic counts before its draw
     seed: int
-    waits: bool = False  # the model has weights that have not begun to learn, so the step may leave out what they shape
 
 
 class TopicModel(nn.Module):
@@ -39,14 +38,15 @@ class TopicModel(nn.Module):
         has_word_prior: Whether the word prior can be set.
         has_scores: Whether embeddings are in tokens. Otherwise they sum to 1.
         mixes_topics: Whether each word of a document has a topic of its own.
-        learning_rate, learning_from: Adam's first rate for `weights`, and the part of the run that comes before it.
+        searches: Whether the topics may start from the search, which takes them all to be alike.
+        learning_rate: Adam's first rate for `weights`.
         unknown_covariates: (P,) the covariates of a document that has no columns, if the model takes any.
     """
 
     priors: tuple[str, ...] = ()
     per_topic: tuple[str, ...] = ()
     has_word_prior, has_scores, mixes_topics = True, False, True
-    learning_rate, learning_from = 0.1, 0.5
+    searches, learning_rate = False, 0.1
     unknown_covariates: Tensor | None
 
     def __init__(self, n_topics: int, n_words: int) -> None:
@@ -171,6 +171,13 @@ class TopicModel(nn.Module):
                 f"{type(self).__name__} has its own model or guide, which its training would not follow. Subclass "
                 "LDAModel or GammaPoissonModel."
             )
+
+    def starts_from_search(self, spaced: Callable[[int], Counts]) -> bool:
+        return self.searches
+
+    def places(self, sizes: Tensor) -> Tensor:
+        """(K,) which of the search's topics, of some `sizes`, goes to each place."""
+        return torch.arange(len(sizes), device=sizes.device)
 
     def move_topics(self, batch: Counts, move: Move) -> Any:
         """Move the topics toward the batch's expected counts. Returns what the methods below need of the batch."""

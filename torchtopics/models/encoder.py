@@ -52,6 +52,10 @@ class SweepEncoder(nn.Module):
     def shrink_by(self, shrink: float) -> None:
         self.log_shrink.fill_(math.log(shrink))
 
+    def settle_for(self, mean_length: float) -> None:
+        """Sweeps commit to one reading of a short document, where there are several. More prior holds them back."""
+        self.settling[:, 1] = _SETTLING[0][1] + 20 / max(mean_length, 4)
+
     def forward(self, counts: Counts, table: Tensor, scale: Tensor, prior: Tensor) -> Tensor:
         """The topic counts of an embedding. The arguments are those of `Backend.encode`."""
         return _sweeps(counts, table, scale, prior, torch.cat([self.corrections(), self.settling]))

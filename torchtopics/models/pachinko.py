@@ -39,6 +39,7 @@ class PachinkoModel(TopicModel):
     doc_topic_prior: Tensor
     pairs: Tensor
     until_grouping: Tensor
+    searches = True
     priors, per_topic = ("doc_topic_prior", "super_topic_prior"), ("doc_topic_prior",)
 
     def __init__(self, n_topics: int, n_words: int, n_super_topics: int | None = None) -> None:

@@ -23,12 +23,14 @@ class Topics(nn.Module):
         prior: (V,) eta.
         extra_prior: (V, S) an addition to eta for the first S topics, which keep their places. Assign a tensor on the
             table's device to change S, which is 0 at first.
+        recurrence: (K,) the chance that each topic comes back in another fit, or -1 if no search has told.
     """
 
     table: Tensor
     totals: Tensor
     prior: Tensor
     extra_prior: Tensor
+    recurrence: Tensor
 
     def __init__(self, n_topics: int, n_words: int) -> None:
         super().__init__()
@@ -37,6 +39,7 @@ class Topics(nn.Module):
         self.register_buffer("totals", torch.ones(n_topics, dtype=torch.float32))
         self.register_buffer("prior", torch.ones(n_words, dtype=torch.float32))
         self.register_buffer("extra_prior", torch.zeros(n_words, 0, dtype=torch.float32))
+        self.register_buffer("recurrence", torch.full((n_topics,), -1, dtype=torch.float32))
 
     @property
     def n_seeded(self) -> int:
@@ -108,6 +111,7 @@ class Topics(nn.Module):
     def reorder(self, order: Tensor) -> None:
         """Make topic `order[k]` topic k. S grows if a topic with an extra prior moves past it."""
         self.assign(self.pseudo_counts.index_select(1, order))
+        self.recurrence.copy_(self.recurrence[order])
         if self.n_seeded:
             last = int((order < self.n_seeded).nonzero().max())
             self.extra_prior = self._padded(self.extra_prior).index_select(1, order[: last + 1])
@@ -117,7 +121,8 @@ class Topics(nn.Module):
         return nn.functional.pad(seeded, (0, self.n_topics - self.n_seeded))
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        """Take S from the state."""
+        """Take S from the state. That of format 1 has no recurrence."""
+        state_dict.setdefault(f"{prefix}recurrence", self.recurrence)
         saved = state_dict.setdefault(f"{prefix}extra_prior", self.extra_prior)
         if saved.ndim == 2 and self.n_seeded != saved.shape[1] <= self.n_topics:
             self.extra_prior = self.extra_prior.new_zeros(self.n_words, saved.shape[1])

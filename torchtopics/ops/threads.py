@@ -6,10 +6,10 @@ claim blocks of rows from a shared counter, so the result never depends on the n
 
 import ctypes
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any
 
@@ -82,3 +82,16 @@ def launch(function: Callable[..., None], work: int, *arguments: Any) -> None:
     for other in others:
         if not other.cancel():
             other.result()
+
+
+def side_by_side(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """`work` on each item, with a core for each. Small kernels gain more from that than from sharing their rows out."""
+
+    def alone(item: Any) -> Any:
+        _allowed.set(1)
+        with kernel_threads(), torch.no_grad():
+            return work(item)
+
+    context = copy_context()
+    with ThreadPoolExecutor(_allowed.get() or torch.get_num_threads(), "torchtopics") as pool:
+        return list(pool.map(lambda item: context.copy().run(alone, item), items))

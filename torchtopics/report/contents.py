@@ -10,6 +10,7 @@ import pandas as pd
 
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError
+from torchtopics.evaluation.advice import effort_advice
 from torchtopics.evaluation.coherence import npmi
 from torchtopics.evaluation.scores import evaluate
 from torchtopics.evaluation.words import diversity, exclusivity
@@ -92,7 +93,7 @@ def contents(
         "rows": list(zip(fitted.topic_names, shares, (row[:_SCORED_WORDS] for row in top_words), strict=True)),
         "intervals_note": intervals and _intervals_note(intervals),
         "documents_note": _documents_note(fitted, corpus, text),
-        "scores": [*_held_out_scores(fitted, corpus), *_word_scores(phi, top, coherence)],
+        "scores": [*_held_out_scores(fitted, corpus), *_word_scores(phi, top, coherence), *_search_scores(fitted)],
         **_corpus_summary(fitted, corpus, text),
         "data": data,
     }
@@ -101,7 +102,7 @@ def contents(
 def _topics(
     fitted: Fitted, layout: TopicMap, exclusive: np.ndarray, top_words: list[list[str]]
 ) -> list[dict[str, Any]]:
-    topics = []
+    topics, chances = [], fitted.recurrence
     for k, (name, default, words) in enumerate(zip(fitted.topic_names, fitted.default_names, top_words, strict=True)):
         named, circle = name != default, layout.circles[k]
         topics.append(
@@ -111,6 +112,7 @@ def _topics(
                 "label": name if named else ", ".join(words[:3]),
                 "preview": ", ".join(words[0 if named else 3 : _SCORED_WORDS]),
                 "share": float(fitted.token_shares[k]),
+                "recurrence": None if np.isnan(chances[k]) else round(float(chances[k]), 2),
                 "exclusivity": round(float(exclusive[k]), 4),
                 "circle": None if np.isnan(circle[0]) else circle.round(5).tolist(),
                 "family": int(layout.families[k]),
@@ -146,18 +148,19 @@ def _intervals_note(sampled: Intervals) -> str:
 
 
 def _held_out_scores(fitted: Fitted, corpus: Corpus | None) -> list[Score]:
-    scores: dict[str, float] = {}
-    where = f"{_count(len(fitted.validation_rows), 'document')} held out of training"
-    if corpus is not None:
-        rows = fitted.validation_rows
-        if corpus.fingerprint() != fitted.fingerprint:
-            rows = np.arange(0, len(corpus), -(-len(corpus) // _SCORED_DOCUMENTS))
-            where = f"{_count(len(rows), 'document')} of this corpus (too low if the model was trained on them)"
-        if len(rows):
-            with suppress(InputError):  # they have too few words to hold any out
-                scores = evaluate(fitted, replace(corpus, texts=None)[rows])
-    elif fitted.history and "perplexity/validation" in fitted.history[-1]:
-        scores = {"perplexity": fitted.history[-1]["perplexity/validation"]}
+    scores, last = dict[str, float](), fitted.history[-1] if fitted.history else {}
+    rows, where = fitted.validation_rows, f"{_count(len(fitted.validation_rows), 'document')} held out of training"
+    if corpus is not None and corpus.fingerprint() != fitted.fingerprint:
+        rows = np.arange(0, len(corpus), -(-len(corpus) // _SCORED_DOCUMENTS))
+        rows = rows if fitted.seen and not fitted.share_seen(corpus) else rows[:0]
+        where = f"{_count(len(rows), 'document')} of this corpus, which the model has not seen"
+    if corpus is not None and len(rows):
+        with suppress(InputError):  # they have too few words to hold any out
+            scores = evaluate(fitted, replace(corpus, texts=None)[rows])
+    elif "perplexity/validation" in last:
+        names = {"perplexity": "perplexity/validation", "baseline_perplexity": "perplexity/one_topic"}
+        scores = {name: last[key] for name, key in names.items() if key in last}
+        where = "documents of its training corpus, before it had seen them"
     if not scores:
         return [("Held-out perplexity", "none", "It needs documents that were held out of training.")]
     meaning = f"In predicting half of a document from its other half, on {where}. Lower is better."
@@ -182,6 +185,12 @@ def _word_scores(phi: np.ndarray, top: np.ndarray, coherence: np.ndarray | None)
         ("Diversity", f"{diversity(top):.2f}", f"The share of all topics’ {words} that are distinct."),
         ("Exclusivity", f"{exclusivity(top, phi).mean():.2f}", owned),
     ]
+
+
+def _search_scores(fitted: Fitted) -> list[Score]:
+    chosen = [("Number of topics", f"{fitted.n_topics:,}", fitted.reason)] if fitted.reason else []
+    chance = fitted.recurrence.mean()
+    return chosen if np.isnan(chance) else [("Recurrence", f"{chance:.0%}", effort_advice(fitted)), *chosen]
 
 
 def _curves(history: Sequence[dict[str, float]]) -> list[dict[str, Any]]:

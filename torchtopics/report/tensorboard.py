@@ -40,7 +40,11 @@ class TensorBoardLog:
     def __call__(self, trainer: Trainer, figures: Figures) -> None:
         if not figures:
             return
-        module, step = trainer.module, self.earlier_steps + trainer.step
+        with trainer.averaged() as module:
+            self._log(module, trainer, figures)
+
+    def _log(self, module: TopicModel, trainer: Trainer, figures: Figures) -> None:
+        step = self.earlier_steps + trainer.step
         for name, value in figures.items():
             if name != "step":
                 self.writer.add_scalar(name, value, step)

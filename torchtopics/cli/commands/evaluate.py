@@ -65,8 +65,10 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(scores, indent=2))
         return
     held_out = scores["held_out_documents"]
-    which = f"{held_out:,} held-out documents" if held_out else "its own training documents, which flatter it"
+    which = f"{held_out:,} held-out documents" if held_out else "documents that it was trained on, which flatter it"
     print(f"{type(model).__name__} with {len(model.components_)} topics on {model.weighting_}, predicting {which}.")
+    if not held_out and (last := model.record.history[-1].get("perplexity/validation")):
+        print(f"On documents that it had not seen yet, its perplexity at the end of training was {last:,.1f}.")
     for title, rows in _SECTIONS.items():
         if rows[0][0] in scores:
             print(f"\n{title}")

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     model = options.add_model_options(parser)
     model.add_argument(
-        "--topics", type=int, nargs="+", default=[5, 10, 20, 40, 80], metavar="K", help="Default: 5 10 20 40 80."
+        "--topics", type=int, nargs="+", metavar="K", help="Default: 5 10 20 40 80, or 2 3 5 10 20 for a small corpus."
     )
     options.add_read_options(parser)
     options.add_text_options(parser)

@@ -1,6 +1,7 @@
 """Print a model's topics."""
 
 import argparse
+import math
 import unicodedata
 from typing import TYPE_CHECKING
 
@@ -42,9 +43,10 @@ def print_topics(
     names = ["" if name == default else printable(name) for name, default in pairs]
     width = max(map(_width, ["name", *names])) + 2
     heading, *names = (name + " " * (width - _width(name)) if any(names) else "" for name in ["name", *names])
-    print(f"topic  tokens  {heading}words")
+    chances = ["" if math.isnan(chance) else f"{chance:6.0%}  " for chance in model.topic_recurrence_]
+    print(f"topic  tokens  {'recurs  ' * any(chances)}{heading}words")
     for topic, (share, words) in enumerate(rows):
-        print(f"{topic:5}  {share:6.1%}  {names[topic]}{', '.join(map(printable, words))}")
+        print(f"{topic:5}  {share:6.1%}  {chances[topic]}{names[topic]}{', '.join(map(printable, words))}")
     if hasattr(model, "super_topics"):
         print("\nsuper-topic  share  topics")
         for (number, share), held in model.super_topics().groupby(["super_topic", "share"])["topic"]:

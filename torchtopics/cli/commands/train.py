@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_data(parser, "Without it, 300 news stories.")
     parser.add_argument("--config", type=Path, metavar="FILE", help="A YAML file of these settings. Flags override it.")
     parser.add_argument("--out", type=str, metavar="RUN", help="The run's folder. By default, a new one under runs/.")
-    parser.add_argument("--resume", action="store_true", help="Go on with the run in --out.")
+    parser.add_argument(
+        "--resume", action="store_true", help="Go on with the run in --out, or give it a higher --effort."
+    )
     parser.add_argument(
         "--init", type=str, metavar="RUN", help="Add DATA to a copy of this run's model, keeping its topics."
     )
@@ -21,7 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--checkpoint-seconds", type=float, default=60, metavar="X", help="The time between checkpoints. Default: 60."
     )
     model = options.add_model_options(parser)
-    model.add_argument("--topics", type=flags.integer, metavar="K", help="The number of topics. Default: 20.")
+    model.add_argument(
+        "--topics",
+        type=flags.integer_or_auto,
+        metavar="K",
+        help="The number of topics. Default: auto, the most that the data support and that recur.",
+    )
     model.add_argument(
         "--label-column", type=str, metavar="NAME", help="The column of classes, for --model naive-bayes."
     )
@@ -29,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--validation-docs",
         type=flags.integer,
         metavar="N",
-        help="Documents to hold out. Default: a twentieth, at most 256.",
+        help="Documents to keep out of training. By default, a few are withheld until its end.",
     )
     parser.add_argument(
         "--log-columns",

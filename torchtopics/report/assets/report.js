@@ -97,6 +97,7 @@ function choose(k, reveal) {
     ...fact("", percent(topic.share), ` of all training ${data.unit}`).slice(1),
     ...fact("largest topic in ", topic.leads?.toLocaleString("en"), topic.leads === 1 ? " document" : " documents"),
     ...fact("coherence (NPMI) ", topic.npmi?.toFixed(2), ""),
+    ...fact("chance to recur in another fit ", topic.recurrence == null ? undefined : `${Math.round(100 * topic.recurrence)}%`, ""),
     ...fact("exclusivity ", topic.exclusivity.toFixed(2), ""),
     ...(topic.named ? [] : [" ", html("span", { id: "own-name" }, "· named ", html("bdi", {}, topic.name))]),
   );

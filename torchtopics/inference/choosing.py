@@ -1,0 +1,99 @@
+"""The number of topics: the most that the data support, and that recur."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchtopics.inference import pooling
+from torchtopics.inference.documents import Documents
+from torchtopics.inference.ranks import ALONE
+from torchtopics.inference.repair import merge_costs
+from torchtopics.inference.schedule import Schedule
+from torchtopics.inference.search import pooled_fits
+from torchtopics.inference.short_fits import Sample
+from torchtopics.inference.start import word_prior
+from torchtopics.models.topics import Topics
+from torchtopics.ops import Counts, backend_for
+
+SIZES = (5, 10, 20, 40, 80, 160)
+_FITS = 16
+_WORTH = 0.12  # of the average topic's gain in held-out likelihood, below which a topic is not supported
+_TRIED_PAIRS = 3
+_FULL = 0.9  # the part of a size's topics that must be supported for the next size to be tried
+_ENOUGH_TOKENS, _FOLDS = 5_000, 5  # with fewer held out, the choice is checked on several splits
+
+
+def choose_n_topics(documents: Documents, seed: int, device: torch.device) -> tuple[int, str]:
+    """K, and why. It searches at rising sizes, and merges each one's topics while held-out documents allow."""
+    n_words, middle = documents.counts.shape[1], SIZES[3]
+    plan = Schedule.plan(len(documents), n_words, documents.n_tokens, middle, 1).searching(1, documents, middle)
+    topics = Topics(1, n_words)
+    topics.prior.copy_(torch.from_numpy(word_prior(documents.frequencies, plan)))
+    whole = Sample(documents, topics.to(device), plan, seed, SIZES[-1])
+    sample, held_out = whole.split(0)
+    best, reason = 1, "The documents are too few to tell topics apart."
+    for size in (size for size in SIZES if 2 * size <= sample.counts.shape[0] and len(held_out[1].values)):
+        rng = np.random.default_rng([seed, size])
+        found, sketches = pooled_fits(sample, size, _FITS, ALONE)
+        for _ in range(2):  # once the others have settled, a topic that held their leftovers is no longer needed
+            found = sample.fit(found, sample.division(sample.n_large_batches), 12, 0.5, plan.shrink, rng)
+            if (found := _supported(sample, found, held_out)).shape[1] == size:
+                break
+        supported = found.shape[1]
+        recurring = int((pooling.recurrence(pooling.sketch(found), sketches, rng) > 0.5).sum())
+        # Where the data run out of topics, the few that fail to recur in so short a search are real ones too.
+        number = supported if supported < _FULL * size and recurring >= 0.8 * supported else recurring
+        grew = number > 1.1 * best
+        if number >= best:
+            best = max(1, number)
+            reason = f"Of {size} tried, {supported} help to predict held-out documents, and {recurring} of those recur."
+        if supported < _FULL * size or (size >= SIZES[4] and not grew):
+            break
+    else:
+        reason += " More may recur: ask for them by number." * (best > SIZES[-2])
+    if best > 1 and held_out[1].values.sum() < _ENOUGH_TOKENS:
+        wanted = best
+        while best > 1 and sum(_gain(*whole.split(fold), best) for fold in range(_FOLDS)) <= 0:
+            best = 2 * best // 3
+        if best < wanted:
+            reason += f" With more than {best}, held-out documents are predicted no better than by one topic."
+    return best, f"Chose {best} topic{'s' * (best > 1)}. {reason}"
+
+
+def _supported(sample: Sample, topics: Tensor, held_out: tuple[Counts, Counts]) -> Tensor:
+    """Merge the cheapest pairs of topics, or drop the smallest, until each would cost held-out documents too much."""
+    base, score = (_log_likelihood(sample, one, held_out) for one in (topics.sum(1, keepdim=True), topics))
+    counts = [sample.topic_counts(half, topics) for half in sample.judged(topics.shape[1])]
+    while (n_topics := topics.shape[1]) > 2:
+        costs = merge_costs(topics, *counts).cpu() + torch.full((n_topics, n_topics), torch.inf).tril()
+        pairs = [divmod(place, n_topics) for place in costs.flatten().argsort()[:_TRIED_PAIRS].tolist()]
+        for pair in [*pairs, (None, int(topics.sum(0).argmin()))]:
+            merged = _merged(topics, *pair)
+            new = _log_likelihood(sample, merged, held_out)
+            if score - new < _WORTH * abs(score - base) / n_topics:
+                topics, score, counts = merged, new, [_merged(one, *pair) for one in counts]
+                break
+        else:
+            break
+    return topics
+
+
+def _merged(columns: Tensor, kept: int | None, gone: int) -> Tensor:
+    result = torch.cat([columns[:, :gone], columns[:, gone + 1 :]], 1)
+    if kept is not None:
+        result[:, kept] += columns[:, gone]
+    return result
+
+
+def _gain(sample: Sample, held_out: tuple[Counts, Counts], n_topics: int) -> float:
+    """The held-out log likelihood of some topics, less that of one."""
+    found = pooled_fits(sample, n_topics, _FITS // 2, ALONE)[0]
+    return _log_likelihood(sample, found, held_out) - _log_likelihood(sample, found.sum(1, keepdim=True), held_out)
+
+
+def _log_likelihood(sample: Sample, counts: Tensor, halves: tuple[Counts, Counts]) -> float:
+    """Of the second half of each document, given its first."""
+    topics = sample.topics(counts)
+    theta = sample.topic_counts(halves[0], counts) + 4 * counts.sum(0) / counts.sum()
+    theta = theta / theta.sum(1, keepdim=True) / topics.totals
+    return float(backend_for(topics.table).walk(halves[1], theta, topics.table)[0].cpu().double().sum())

@@ -1,0 +1,92 @@
+"""Mending topics that gradual steps never would: one that holds two themes, two that hold one, and a missing one.
+
+A round adds topics, fits them all, and merges the cheapest pairs until K are left. It changes nothing unless a new
+topic is clearly worth more than an old one, so it does not stir topics that are as good as any.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from torchtopics.inference.pooling import sketch
+from torchtopics.inference.short_fits import Sample
+from torchtopics.ops import Counts
+from torchtopics.ops.reference import TINY
+
+_SPLIT_STEPS, _BIRTH_STEPS, _SETTLING_STEPS = 16, 32, 8
+_OLD_PAIR = 4.0  # times the cost of merging them
+_UNCHANGED = 0.95  # a cosine
+
+
+def repair(sample: Sample, topics: Tensor, n_rounds: int, rng: np.random.Generator) -> Tensor:
+    """Split every topic, and start new ones, by turns. It ends early when neither has helped."""
+    n_topics, shrink, idle = topics.shape[1], sample.schedule.shrink, 0
+    batches, halves = sample.division(sample.n_large_batches), sample.judged(n_topics)
+    for number in range(n_rounds):
+        if number % 2:
+            n_new = max(4, n_topics // 3)
+            grown, n_steps = torch.cat([topics, sample.start(n_new, rng) * (0.3 * n_new / n_topics)], 1), _BIRTH_STEPS
+        else:
+            grown, n_steps = _split(sample, topics, halves[0], rng), _SPLIT_STEPS
+        grown = sample.fit(grown, batches, n_steps, 0.75, shrink, rng)
+        merged, n_changed = _merge(sample, grown, halves, n_topics)
+        idle = 0 if n_changed else idle + 1
+        if n_changed:
+            merged = sample.fit(merged, batches, _SETTLING_STEPS, 0.5, shrink, rng)
+            same = (normalize(merged, dim=0) * normalize(topics, dim=0)).sum(0) > _UNCHANGED
+            topics = torch.where(same, topics, merged)
+        if idle == 2:
+            break
+    return topics
+
+
+def _split(sample: Sample, topics: Tensor, batch: Counts, rng: np.random.Generator) -> Tensor:
+    """(words, 2 K) two children of each topic. Each leans toward what its parent explains in one document."""
+    counts = sample.topic_counts(batch, topics) + 1e-6
+    phi, leanings, children = sample.topics(topics).mean().T, counts**2 / (batch.lengths[:, None] + 1), []
+    for _ in range(2):
+        # The greatest of weight / Exponential is a draw by weight.
+        rows = (leanings / leanings.new_tensor(rng.standard_exponential(leanings.shape, np.float32))).argmax(0)
+        words = torch.from_numpy(batch.to_scipy()[rows.cpu().numpy()].toarray()).to(phi).T
+        explained = words * phi / (phi @ counts[rows].T + TINY)
+        children.append(0.35 * topics + 0.15 * topics.sum(0) * normalize(explained, 1, dim=0))
+    return torch.cat(children, 1)
+
+
+def merge_costs(topics: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """(K, K) what is lost by merging each pair of `topics` (words, K), given their counts in two halves of documents.
+
+    Two topics are one if they have the same words, or if each predicts the other in a document's other half as well as
+    it predicts itself. Within one half, chance alone would make them look apart.
+    """
+    sizes, words = topics.sum(0) + TINY, sketch(topics.sqrt()).to(topics).T
+    together = first.sqrt().T @ second.sqrt()
+    own = together.diagonal().sqrt() + TINY
+    apart = (1 - (together + together.T) / 2 / own / own[:, None]).clamp_min(0.01)
+    costs = sizes * sizes[:, None] / (sizes + sizes[:, None]) * (1 - words.T @ words).clamp_min(0) * apart**2
+    return costs.fill_diagonal_(torch.inf)
+
+
+def _merge(sample: Sample, grown: Tensor, halves: tuple[Counts, Counts], n_topics: int) -> tuple[Tensor, int]:
+    """K topics, and how many are new. The first K of `grown` are the old ones, which keep their places."""
+    parts = [part.T.contiguous() for part in (grown, *(sample.topic_counts(half, grown) for half in halves))]
+    places, n_seeded = np.arange(grown.shape[1]), sample.extra_prior.shape[1]
+    while len(places) > n_topics:
+        costs, is_old = merge_costs(*(part.T for part in parts)).cpu().numpy(), places < n_topics
+        costs[np.ix_(is_old, is_old)] *= _OLD_PAIR
+        costs[:n_seeded, :n_seeded] = np.inf
+        partners, into, wanted = costs.argmin(1), np.arange(len(places)), -(-(len(places) - n_topics) // 2)
+        is_free, least = np.ones(len(places), bool), costs.min(1)
+        # A pair that has lost its cheapest partner waits for the next turn, and dearer ones must not go first.
+        for one in np.argsort(least, kind="stable")[: 2 * wanted]:
+            low, high = sorted((one, partners[one]))
+            if wanted and is_free[low] and is_free[high]:
+                is_free[[low, high]], into[high], wanted = False, low, wanted - 1
+        kept = into == np.arange(len(places))
+        for part in parts:
+            part[into[~kept]] += part[~kept]
+        parts, places = [part[kept] for part in parts], places[kept]
+    is_new = places >= n_topics
+    places[is_new] = np.setdiff1d(np.arange(n_topics), places)
+    return parts[0][np.argsort(places)].T.contiguous(), int(is_new.sum())

@@ -1,0 +1,103 @@
+"""The search for a run's first topics: many short fits, pooled and then repaired.
+
+One fit ends in one of many optima, and which one is chance. What most fits share belongs to the corpus.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchtopics.inference import pooling
+from torchtopics.inference.ranks import Ranks
+from torchtopics.inference.repair import repair
+from torchtopics.inference.schedule import BATCH_TOKENS_A_TOPIC
+from torchtopics.inference.short_fits import Sample
+from torchtopics.inference.trainer import Extension, Trainer
+from torchtopics.inference.unmixing import shrink_under, unmix
+from torchtopics.ops import backend_for, cpu
+from torchtopics.ops.threads import side_by_side
+
+_LEAST_SHRINK = 6.0  # sharper proportions part the topics in fewer steps
+
+
+class Search(Extension):
+    """Starts the topics from the search. `earlier` (V, K) are those of a finished run that gets more effort."""
+
+    def __init__(self, earlier: Tensor | None = None) -> None:
+        self.earlier = earlier
+
+    def begin(self, trainer: Trainer) -> None:
+        module, documents, schedule, ranks = trainer.module, trainer.documents, trainer.schedule, trainer.ranks
+        topics, rng = module.topics, np.random.default_rng(trainer.seed)
+        sample = Sample(documents, topics, schedule, trainer.seed, topics.n_topics)
+        if not (scale := sample.n_tokens / documents.frequencies[sample.words].sum()):
+            return
+        seeded = (topics.pseudo_counts - topics.full_prior())[sample.words, : topics.n_seeded].clamp_min(0) * scale
+        earlier = [] if self.earlier is None else [self.earlier.to(seeded)[sample.words] * scale]
+        found, sketches = pooled_fits(
+            sample, topics.n_topics, schedule.n_fits, ranks, seeded, earlier * (schedule.n_fits // 5)
+        )
+        if schedule.n_repairs and topics.n_topics > max(1, topics.n_seeded):
+            found = repair(sample, found, schedule.n_repairs, rng)
+        recurrence = pooling.recurrence(pooling.sketch(found), sketches, rng)
+        found, prior = unmix(sample, found, rng)
+        # Machines may round differently, so all go on from the leader's result.
+        changes = ranks.from_leader(
+            lambda: (
+                {}
+                if prior is None
+                else {"shrink": shrink_under(prior, schedule.shrink), "prior_total": float(prior.sum())}
+            )
+        )
+        ranks.spread(found := found.contiguous())
+        ranks.spread(recurrence)
+        if changes:
+            trainer.schedule = schedule = replace(schedule, **changes)
+            module.follow(schedule)
+            module.start_priors(schedule, documents.n_tokens / len(documents))
+        order = module.places(found.sum(0))
+        table = torch.from_numpy(documents.frequencies).to(found)[:, None] * (found.sum(0) / found.sum())
+        table[sample.words] = found / scale
+        topics.assign(table[:, order] + topics.full_prior())
+        topics.recurrence.copy_(recurrence[order.cpu()])
+
+
+def pooled_fits(
+    sample: Sample,
+    n_topics: int,
+    n_fits: int,
+    ranks: Ranks,
+    seeded: Tensor | None = None,
+    earlier: Sequence[Tensor] = (),
+) -> tuple[Tensor, Tensor]:
+    """The topics (words, K) on which short fits agree, and the fits' sketches, (fits, K, width).
+
+    Every fit starts its first S topics from `seeded` (words, S). The `earlier` fits are pooled with the new ones.
+    """
+    schedule, n_seeded = sample.schedule, 0 if seeded is None else seeded.shape[1]
+    n_batches = min(sample.n_tokens / n_topics / BATCH_TOKENS_A_TOPIC, sample.counts.shape[0] / 32)
+    batches = sample.division(int(max(sample.n_large_batches, n_batches)))
+
+    def short_fit(number: int) -> Tensor:
+        if number % ranks.size != ranks.rank:
+            return sample.prior.new_zeros(len(sample.words), n_topics)
+        rng = np.random.default_rng([sample.seed, n_topics, number])
+        start = sample.start(n_topics, rng)
+        if seeded is not None:
+            start[:, :n_seeded] = seeded
+        return sample.fit(start, batches, schedule.fit_steps, 0.75, max(_LEAST_SHRINK, schedule.shrink), rng)
+
+    fits = (
+        side_by_side(short_fit, range(n_fits))
+        if backend_for(sample.prior) is cpu
+        else list(map(short_fit, range(n_fits)))
+    )
+    ranks.add(*fits)
+    fits = [*earlier, *fits]
+    sketches, labels = torch.stack(list(map(pooling.sketch, fits))), torch.arange(n_topics).repeat(len(fits), 1)
+    if n_seeded < n_topics:
+        labels[:, n_seeded:] = n_seeded + pooling.cluster(sketches[:, n_seeded:], n_topics - n_seeded)
+    return pooling.pool(fits, labels, n_topics), sketches
