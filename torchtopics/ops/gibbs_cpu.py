@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torchtopics.ops.counts import Counts
 from torchtopics.ops.cpu_kernels import mix
-from torchtopics.ops.gibbs import LEAST_LOG, LEAST_WEIGHT, Chains
+from torchtopics.ops.gibbs import LEAST_LOG, LEAST_WEIGHT, OWN_PRIOR, Chains
 from torchtopics.ops.simd import (
     LANES,
     address,
@@ -66,7 +66,7 @@ def _count_less(_: Any, x: Any, y: Any) -> Any:
 
 
 @inlined
-def _uniform(state: Any) -> Any:
+def uniform(state: Any) -> Any:
     """The next state of Knuth's 64-bit congruential generator, and its leading bits as a number in [0, 1)."""
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return state, np.float32(np.int64(state >> np.uint64(40))) * np.float32(2.0**-24)
@@ -75,7 +75,7 @@ def _uniform(state: Any) -> Any:
 @inlined
 def _uniforms(state: Any) -> Any:
     """The next state, and its hash as sixteen numbers strictly between 0 and 1."""
-    state = _uniform(state)[0]
+    state = uniform(state)[0]
     keys = mix(mix(counting_from(state >> np.uint64(32))) ^ state)
     return state, (to_float(keys >> 9) + 0.5) * 2.0**-23
 
@@ -127,6 +127,50 @@ def _draw_topics(state: Any, tally: Any, prior: Any, seeded: Any, used: Any, phi
 
 
 @inlined
+def _draw_mixed_topics(
+    state: Any, tally: Any, prior: Any, seeded: Any, used: Any, phi: Any, sums: Any, smooth: Any, factors: Any
+) -> Any:
+    """`_draw_topics` with `smooth` parts, whose values take the place of their counts."""
+    (counts, smooth_prior, weight), (n_words, width) = smooth, phi.shape
+    parts = address(counts)
+    for k in range(0, width, LANES):
+        kept = borrowed = summed = splat(0)
+        for v in range(n_words):
+            at = v * width + k
+            count = load(parts, at)
+            store(address(tally), at, load(address(tally), at) - count)
+            kept, borrowed = kept + load(address(tally), at), borrowed + count
+            state, draws = _gammas(state, (count + smooth_prior[v]) * load(used, k))
+            store(parts, at, maximum(draws, LEAST_WEIGHT))
+            summed = summed + load(parts, at)
+        state, above = _gammas(state, borrowed + weight)
+        state, below = _gammas(state, kept + OWN_PRIOR)
+        store(factors, k, above / below / summed * load(used, k))
+    state = _draw_topics(state, tally, prior, seeded, used, phi, sums)
+    for k in range(0, width, LANES):
+        factor, summed = maximum(load(factors, k) * load(sums, k), LEAST_WEIGHT), load(sums, k)
+        for at in range(k, n_words * width, width):
+            store(parts, at, load(parts, at) * factor)
+            store(address(phi), at, load(address(phi), at) + load(parts, at))
+            summed = summed + load(parts, at)
+        store(sums, k, summed)
+    return state
+
+
+@inlined
+def _count_smooth(state: Any, smooth: Any, phi: Any, tally: Any, size: int) -> Any:
+    """Turn the parts in `smooth` into binomial draws of how many tokens of `tally` came from them."""
+    for at in range(0, size, LANES):
+        left, drawn = load(tally, at), splat(0)
+        chance = load(smooth, at) / load(phi, at)
+        while _count_less(splat(0), left):
+            state, u = _uniforms(state)
+            drawn, left = drawn + if_less(u, if_less(0, left, chance, 0), 1, 0), left - 1
+        store(smooth, at, drawn)
+    return state
+
+
+@inlined
 def _split(
     state: Any, cells: Any, weights: Any, phi: Any, width: int, n_topics: int, running: Any, tallies: Any
 ) -> Any:
@@ -136,11 +180,12 @@ def _split(
         at, ahead, total = columns[i] * width, columns[min(i + _AHEAD, last - 1)] * width, splat(0)
         for k in range(0, width, LANES):
             prefetch(phi, ahead + k)
+            prefetch(tallies[1], ahead + k)
             part = _running_sum(load(weights, k) * maximum(load(phi, at + k), LEAST_WEIGHT))
             store(running, k, total + part)
             total = total + lane(part, LANES - 1)
         for _ in range(int(values[i])):
-            state, u = _uniform(state)
+            state, u = uniform(state)
             topic = 0
             for k in range(0, width, LANES):
                 topic += _count_less(load(running, k), total * u)
@@ -160,7 +205,7 @@ def _split_narrow(state: Any, cells: Any, weights: Any, phi: Any, units: Any, ta
         running = _running_sum(weights * maximum(load(phi, at), LEAST_WEIGHT))
         total = splat(lane(running, LANES - 1))
         for _ in range(max(1, int(values[i]))):  # a loop that is known to run compiles to less
-            state, u = _uniform(state)
+            state, u = uniform(state)
             split = split + load(units, LANES * _count_less(running, total * u))
         store(tallies[1], at, load(tallies[1], at) + split)
         summed = summed + split
@@ -169,9 +214,10 @@ def _split_narrow(state: Any, cells: Any, weights: Any, phi: Any, units: Any, ta
 
 
 @kernel
-def _advance(queue: Any, seeds: Any, n_sweeps: int, n_topics: int, counts: Any, chains: Any) -> None:
+def _advance(queue: Any, seeds: Any, n_sweeps: int, n_topics: int, counts: Any, chains: Any, parts: Any) -> None:
     offsets, columns, values = counts
     doc_counts, word_counts, theta, phi, doc_prior, gain, word_prior, seeded = chains
+    smooth, smooth_prior, weight = parts
     width = theta.shape[2]
     sums, weights, running, used = scratch(width), scratch(width), scratch(width), scratch(width)
     units = scratch(LANES * LANES)
@@ -184,7 +230,13 @@ def _advance(queue: Any, seeds: Any, n_sweeps: int, n_topics: int, counts: Any, 
         state, table, word_tally = seeds[c], address(phi[c]), address(word_counts[c])
         doc_tally, scores, priors, gains = address(doc_counts[c]), address(theta[c]), doc_prior[c], gain[c]
         for _ in range(n_sweeps):
-            state = _draw_topics(state, word_counts[c], word_prior[c], seeded, used, phi[c], sums)
+            if len(smooth):
+                mixed = smooth[c], smooth_prior[c], weight[c]
+                state = _draw_mixed_topics(
+                    state, word_counts[c], word_prior[c], seeded, used, phi[c], sums, mixed, running
+                )
+            else:
+                state = _draw_topics(state, word_counts[c], word_prior[c], seeded, used, phi[c], sums)
             for d in range(len(offsets) - 1):
                 tally = offset(doc_tally, d * width)
                 for k in range(0, width, LANES):
@@ -196,8 +248,12 @@ def _advance(queue: Any, seeds: Any, n_sweeps: int, n_topics: int, counts: Any, 
                 cells = address(columns), address(values), offsets[d], offsets[d + 1]
                 if width == LANES:
                     state = _split_narrow(state, cells, load(weights, 0), table, units, (tally, word_tally))
+                elif width == 2 * LANES:  # a width that the compiler knows unrolls the loops
+                    state = _split(state, cells, weights, table, 2 * LANES, n_topics, running, (tally, word_tally))
                 else:
                     state = _split(state, cells, weights, table, width, n_topics, running, (tally, word_tally))
+            if len(smooth):
+                state = _count_smooth(state, address(smooth[c]), table, word_tally, phi[c].size)
         c, last = claim(queue, 1, len(seeds))
 
 
@@ -210,31 +266,33 @@ def _prior_tokens(queue: Any, seeds: Any, tally: Any, prior: Any, extra: Any, by
             for k in range(tally.shape[2]):
                 part, whole, n = prior[c, row, k], prior[c, row, k] + extra[row, k], 0
                 for i in range(int(tally[c, row, k])):
-                    state, u = _uniform(state)
+                    state, u = uniform(state)
                     n += u * (whole + np.float32(i)) < part
                 by_row[c, row] += n
                 by_topic[c, k] += n
         c, last = claim(queue, 1, len(seeds))
 
 
-def _seeds(n_chains: int) -> np.ndarray:
+def chain_seeds(n_chains: int) -> np.ndarray:
     return torch.randint(2**63 - 1, (n_chains,), device="cpu").numpy().view(np.uint64)
 
 
 def advance(counts: Counts, chains: Chains, n_sweeps: int) -> None:
     """See `gibbs.advance`. The kernel is seeded from torch's generator, and `counts` must store no zeros."""
-    n_topics, *tensors = vars(chains).values()
+    n_topics, *tensors, smooth = vars(chains).values()
     (n_chains, n_docs, width), n_words = chains.theta.shape, chains.phi.shape[1]
     if counts.shape != (n_docs, n_words) or width % LANES or not all(tensor.is_contiguous() for tensor in tensors):
         raise ValueError("the chains must be contiguous, of aligned width, and of the counts' shape")
     arrays = counts.offsets.numpy(), counts.columns.numpy(), counts.values.numpy()
     work = n_chains * n_sweeps * width * (len(counts.values) + n_docs + n_words)
-    launch(_advance, work, _seeds(n_chains), n_sweeps, n_topics, arrays, tuple(tensor.numpy() for tensor in tensors))
+    parts = smooth or (chains.phi[:0], chains.word_prior[:0], chains.word_prior[0, :0])
+    state = (tuple(tensor.numpy() for tensor in group) for group in (tensors, parts))
+    launch(_advance, work, chain_seeds(n_chains), n_sweeps, n_topics, arrays, *state)
 
 
 def prior_tokens(tally: Tensor, prior: Tensor, extra: Tensor) -> tuple[Tensor, Tensor]:
     """See `gibbs.prior_tokens`."""
     by_row, by_topic = (np.zeros((len(tally), size), np.int64) for size in tally.shape[1:])
     arrays = tally.numpy(), prior.numpy(), extra.numpy()
-    launch(_prior_tokens, LANES * tally.numel(), _seeds(len(tally)), *arrays, by_row, by_topic)
+    launch(_prior_tokens, LANES * tally.numel(), chain_seeds(len(tally)), *arrays, by_row, by_topic)
     return torch.from_numpy(by_row), torch.from_numpy(by_topic)

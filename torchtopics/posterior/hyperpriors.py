@@ -4,10 +4,16 @@ Each alpha_k or Gamma shape is Exponential(1), and for each rate 1 / (1 + rate) 
 from a prior, and one Beta variable for each Dirichlet, these are conjugate. See `WordPrior` for eta.
 """
 
-import numpy as np
-from scipy.special import gammaln
+from collections.abc import Callable
+from typing import NamedTuple
 
-_SPREADS = 1e-3, 30.0  # its prior is cut here, where floats give out
+import numpy as np
+from scipy.special import betaln, gammaln
+
+from torchtopics.ops.gibbs import OWN_PRIOR
+
+_BOUNDS = 1e-3, 30.0  # the priors of the Metropolis steps are cut here, where floats give out
+_SMOOTH_SCALE = 1.5
 
 
 def _log_beta(rng: np.random.Generator, prior: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -34,6 +40,35 @@ def gamma_rate(rng: np.random.Generator, shape: np.ndarray, tokens: np.ndarray, 
     return rng.standard_gamma(1 + n_docs * shape) / rng.standard_gamma(1 + tokens)
 
 
+def _metropolis(
+    rng: np.random.Generator, value: np.ndarray, log_likelihood: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """One step for a `value` (C, 1) that is Exponential(1).
+
+    The step has a random size, since a large corpus pins the value down and a small one does not.
+    """
+    proposal = value * np.exp(rng.normal(0, 10 ** rng.uniform(-1.7, 0, value.shape)))
+    gained = log_likelihood(proposal) - log_likelihood(value) + np.log(proposal / value) - (proposal - value)
+    accepted = (gained + rng.standard_exponential(value.shape) > 0) & (proposal == proposal.clip(*_BOUNDS))
+    return np.where(accepted, proposal, value)
+
+
+def smooth_weight(rng: np.random.Generator, weight: np.ndarray, smooth: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """The next `Smooth.weight` (C, 1), given the tokens (C, K) of each topic's two parts, which are beta-binomial."""
+
+    def log_likelihood(weight: np.ndarray) -> np.ndarray:
+        return (betaln(weight + smooth, OWN_PRIOR + own) - betaln(weight, OWN_PRIOR)).sum(1, keepdims=True)
+
+    return _metropolis(rng, weight, log_likelihood)
+
+
+class Part(NamedTuple):
+    """Of one part of the topics: the tokens `drawn` from its prior (C, V), and all its `tokens` (C, K)."""
+
+    drawn: np.ndarray
+    tokens: np.ndarray
+
+
 class WordPrior:
     """eta_v = scale x w_v, where w_v is Gamma with mean 1 and deviation `spread`. Both of these are Exponential(1).
 
@@ -41,31 +76,42 @@ class WordPrior:
     would use the counts twice, and the intervals of rare words would then miss too often.
 
     Attributes:
-        eta: (C, V) its present value in each chain.
+        weights: (C, V) w in each chain.
     """
 
     def __init__(self, eta: np.ndarray) -> None:
-        self.eta, self.scale = eta, eta.mean(1, keepdims=True)
-        self.spread = (eta.std(1, keepdims=True) / self.scale).clip(0.1, 3)
+        self.scale = eta.mean(1, keepdims=True)
+        self.weights = eta / self.scale
+        self.spread = self.weights.std(1, keepdims=True).clip(0.1, 3)
 
-    def step(self, rng: np.random.Generator, drawn: np.ndarray, tokens: np.ndarray, seeded: np.ndarray) -> None:
-        """Given the tokens `drawn` from eta (C, V), and each topic's `tokens` (C, K) and `seeded` prior (K,)."""
-        total = self.eta.sum(1, keepdims=True)
-        exposure = -_log_beta(rng, total + seeded, tokens).sum(1, keepdims=True)
-        self.scale = rng.standard_gamma(1 + drawn.sum(1, keepdims=True)) / (1 + exposure * total / self.scale)
+    @property
+    def eta(self) -> np.ndarray:
+        """(C, V)."""
+        return self.scale * self.weights
+
+    @property
+    def smooth(self) -> np.ndarray:
+        """(C, V) the prior of the topics' smooth parts."""
+        return _SMOOTH_SCALE * self.weights
+
+    def step(self, rng: np.random.Generator, own: Part, seeded: np.ndarray, smooth: Part | None) -> None:
+        """`seeded` (K,) is what seed words add to the prior of each topic's own part."""
+        total, drawn = self.weights.sum(1, keepdims=True), own.drawn
+        exposure = -_log_beta(rng, self.scale * total + seeded, own.tokens).sum(1, keepdims=True)
+        self.scale = rng.standard_gamma(1 + drawn.sum(1, keepdims=True)) / (1 + exposure * total)
         mean = self.scale * exposure
+        if smooth is not None:
+            drawn = drawn + smooth.drawn
+            mean -= _SMOOTH_SCALE * _log_beta(rng, _SMOOTH_SCALE * total, smooth.tokens).sum(1, keepdims=True)
+        sizes = np.arange(drawn.max() + 1)
+        n_words = np.stack([np.bincount(row, minlength=len(sizes)) for row in drawn])
 
-        def log_density(spread: np.ndarray) -> np.ndarray:
-            """Of log spread. With w summed out, `drawn` is negative binomial."""
+        def log_likelihood(spread: np.ndarray) -> np.ndarray:
+            """With w summed out, `drawn` is negative binomial."""
             shape = spread**-2
-            words = (
-                gammaln(shape + drawn) - gammaln(shape) - shape * np.log1p(mean / shape) - drawn * np.log(shape + mean)
-            )
-            return words.sum(1, keepdims=True) + np.log(spread) - spread
+            each = gammaln(shape + sizes) - gammaln(shape) - shape * np.log1p(mean / shape)
+            return (n_words * (each - sizes * np.log(shape + mean))).sum(1, keepdims=True)
 
-        # One Metropolis step, of a random size, since a large vocabulary pins the spread down and a small one does not.
-        proposal = self.spread * np.exp(rng.normal(0, 10 ** rng.uniform(-1.7, 0, mean.shape)))
-        gained = log_density(proposal) - log_density(self.spread) + rng.standard_exponential(mean.shape)
-        self.spread = np.where((gained > 0) & (proposal == proposal.clip(*_SPREADS)), proposal, self.spread)
+        self.spread = _metropolis(rng, self.spread, log_likelihood)
         shape = self.spread**-2
-        self.eta = self.scale * rng.standard_gamma(shape + drawn).clip(1e-20) / (shape + mean)
+        self.weights = rng.standard_gamma(shape + drawn).clip(1e-20) / (shape + mean)

@@ -15,18 +15,16 @@ from torchtopics.fitted import Fitted, warn_of_empty
 from torchtopics.formats.columns import unique_names
 from torchtopics.models.randomness import seed_of
 from torchtopics.ops import Counts, kernel_threads
-from torchtopics.posterior import plots
+from torchtopics.posterior import budget, plots, verdict
 from torchtopics.posterior.draws import Draws, diagnose
-from torchtopics.posterior.sampler import Plan, Sampler, plans
+from torchtopics.posterior.sampler import Plan, Sampler
 from torchtopics.posterior.simulation import whole_counts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_R_HAT, MIN_ESS = 1.05, 100
-_HOPELESS_R_HAT = 1.5  # the chains are in different modes, which a few times the sweeps will not mend
 _MAX_TALLY = 2**24  # the last whole number that float32 counts to
-_WATCHED = 1500  # cells of each table that are diagnosed
+_WATCHED, _WATCHED_EACH = 1500, 30  # cells of each table that are diagnosed, and the fewest for a topic
 _EXPORTED_BYTES = 1 << 30
 _DIMENSIONS = {"doc_topics": ["document", "topic"], "topics": ["topic", "word"], "topic_word_prior": []}
 
@@ -38,15 +36,17 @@ class Posterior:
         plan: The numbers of `chains`, `draws`, `warmup` draws, and sweeps between draws (`thin`).
         diagnostics: `r_hat` and `ess` of each sampled prior, each topic's top words and evenly spaced documents.
         converged: Whether every R-hat is at most 1.05, and every effective sample size at least 100.
+        vouched: (K,) whether that is so of each topic's own words, documents and priors.
+        smooth_share: The share of the tokens in the topics' smooth parts as the chains ended, or 0 if they have none.
     """
 
-    def __init__(self, fitted: Fitted, ids: pd.Series, plan: Plan, draws: dict[str, Draws]) -> None:
-        self.plan, self.ids, self._draws = plan, ids, draws
+    def __init__(self, fitted: Fitted, ids: pd.Series, plan: Plan, draws: dict[str, Draws], smooth_share: float) -> None:
+        self.plan, self.ids, self._draws, self.smooth_share = plan, ids, draws, smooth_share
         self.fitted, self.vocabulary, self._in_tokens = fitted, fitted.vocabulary, fitted.module.has_scores
         self._summaries: dict[tuple[str, float], np.ndarray] = {}
         self.diagnostics = pd.concat(map(self._diagnose, draws), ignore_index=True)
-        self._failed = (self.diagnostics["r_hat"] > MAX_R_HAT) | (self.diagnostics["ess"] < MIN_ESS)
-        self.converged = not self._failed.any()
+        self.converged = not verdict.missed(self.diagnostics).any()
+        self.vouched: np.ndarray = self.topic_diagnostics["vouched"].to_numpy()
 
     @property
     def topic_names(self) -> list[str]:
@@ -54,19 +54,15 @@ class Posterior:
         return self.fitted.topic_names
 
     @property
+    def topic_diagnostics(self) -> pd.DataFrame:
+        """A line for each `topic`, with its `name`, its worst `r_hat` and `ess`, and whether it is `vouched` for."""
+        return verdict.by_topic(self.diagnostics, self.topic_names)
+
+    @property
     def verdict(self) -> str:
-        """The diagnostics in a sentence or two."""
-        figures = (
-            f"R-hat is at most {self.diagnostics['r_hat'].max():.3f}, and the effective sample size at least "
-            f"{self.diagnostics['ess'].min():,.0f}"
-        )
-        if self.converged:
-            return f"The chains have converged: {figures}."
-        return (
-            f"The chains have not converged, so the intervals are rough: {figures}. {self._failed.sum():,} of "
-            f"{len(self._failed):,} quantities miss the limits of {MAX_R_HAT} and {MIN_ESS}. Sample longer, with thin "
-            f"above {self.plan.thin} or draws above {self.plan.draws}, or fit fewer topics."
-        )
+        """The diagnostics in a few sentences, which name the topics that are not vouched for."""
+        remedy = f"Sample longer, with thin above {self.plan.thin}{'' if self.vouched.all() else ', or fit fewer topics'}."
+        return verdict.sentences(self.diagnostics, self.topic_names, remedy)
 
     def __repr__(self) -> str:
         return f"Posterior of {len(self.ids):,} documents, {self.plan.chains} x {self.plan.draws} draws. {self.verdict}"
@@ -109,7 +105,8 @@ class Posterior:
         n_words = len(self.vocabulary) if n_words is None else whole_number("n_words", n_words, 1)
         topics, columns = _leading(summary["median"], n_words)
         labels = self._topic_labels(topics) | {"word": np.array(self.vocabulary, object)[columns]}
-        return pd.DataFrame(labels | {name: values[topics, columns] for name, values in summary.items()})
+        cells = {name: values[topics, columns] for name, values in summary.items()}
+        return pd.DataFrame(labels | cells | {"vouched": self.vouched[topics]})
 
     def plot_doc_topics(
         self, truth: Any = None, *, level: float = 0.8, topics: Any = None, rows: Any = None
@@ -118,14 +115,14 @@ class Posterior:
         cells = np.meshgrid(self._rows(rows), self._plotted(topics))
         table = self._doc_lines(self._summary("doc_topics", level, truth), *map(np.ravel, cells))
         unit = "score, in tokens" if self._in_tokens else "proportion of the document"
-        return plots.plot_doc_topics(table, level, self.converged, unit)
+        return plots.plot_doc_topics(table, level, unit)
 
     def plot_topic_words(
         self, truth: Any = None, *, level: float = 0.8, topics: Any = None, n_words: int = 12
     ) -> "Figure":
         """The top words' medians and intervals in a panel for each of `topics` (the first 60)."""
         table = self.topic_words_table(level, n_words, truth)
-        return plots.plot_topic_words(table[table["topic"].isin(self._plotted(topics))], level, self.converged)
+        return plots.plot_topic_words(table[table["topic"].isin(self._plotted(topics))], level)
 
     def to_arviz(self, rows: Any = None, words: Sequence[str] | None = None) -> Any:
         """The draws as ArviZ's data, for all documents and words or for some: those at `rows`, and `words`."""
@@ -180,6 +177,7 @@ class Posterior:
 
     def _doc_lines(self, summary: dict[str, np.ndarray], rows: np.ndarray, topics: np.ndarray) -> pd.DataFrame:
         columns = self._topic_labels(topics) | {name: values[rows, topics] for name, values in summary.items()}
+        columns["vouched"] = self.vouched[topics]
         id_column = unique_names([str(self.ids.name)], ["row", "true", *columns])[0]
         return pd.DataFrame({"row": rows, id_column: self.ids.array.take(rows)} | columns)
 
@@ -198,7 +196,7 @@ class Posterior:
 
     def _diagnose(self, name: str) -> pd.DataFrame:
         draws, n_topics = self._draws[name], self.fitted.n_topics
-        each, places = max(1, _WATCHED // n_topics), np.arange(draws.size if len(draws.shape) < 2 else 0)
+        each, places = max(_WATCHED_EACH, _WATCHED // n_topics), np.arange(draws.size if len(draws.shape) < 2 else 0)
         labels: dict[str, Any] = self._topic_labels(places) if draws.shape else {}
         if name == "doc_topics":
             spaced = np.unique(np.linspace(0, len(self.ids) - 1, each).round().astype(int))
@@ -233,7 +231,7 @@ def sample_posterior(
         chains: How many.
         draws: How many each chain keeps, after a warm-up. By default 250, and fewer on a large corpus.
         thin: The sweeps from one draw to the next. By default it follows from the size of the corpus, and on a
-            small one the chains go on with a larger `thin` if they have nearly converged.
+            small one the chains go on with a larger `thin` until they converge or their budget of sweeps is spent.
         random_state: A seed. By default, the model's.
         progress: Called after each draw with the number done and the number in this round, warm-up included.
     """
@@ -249,11 +247,11 @@ def sample_posterior(
         )
     counts = _sampled_counts(fitted, corpus.counts)
     with kernel_threads():
-        sampler = Sampler(module, prior, counts, chains, seed)
-        for plan in plans(counts, module.topics.n_topics, chains, draws, thin):
-            posterior = Posterior(fitted, corpus.ids, plan, sampler.run(plan, progress or (lambda *_: None)))
-            if posterior.converged or posterior.diagnostics["r_hat"].max() > _HOPELESS_R_HAT:
-                break
+        sampler, shortfall = Sampler(module, prior, counts, chains, seed), 0.0
+        for plan in budget.rounds(counts, fitted.n_topics, chains, draws, thin, lambda: shortfall):
+            kept = sampler.run(plan, progress or (lambda *_: None))
+            posterior = Posterior(fitted, corpus.ids, plan, kept, float(sampler.smooth_shares().mean()))
+            shortfall = verdict.shortfall(posterior.diagnostics)
     if not posterior.converged:
         warn(posterior.verdict)
     return posterior

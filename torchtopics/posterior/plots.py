@@ -19,7 +19,7 @@ def coverage(table: pd.DataFrame) -> float:
     return float(known["true"].between(known["low"], known["high"]).mean())
 
 
-def plot_topic_words(table: pd.DataFrame, level: float = 0.8, converged: bool = True) -> "Figure":
+def plot_topic_words(table: pd.DataFrame, level: float = 0.8) -> "Figure":
     """A panel for each topic of `Posterior.topic_words_table`, with a line for each word."""
     from torchtopics.figures import plain
 
@@ -32,10 +32,10 @@ def plot_topic_words(table: pd.DataFrame, level: float = 0.8, converged: bool = 
         panel.set_ylim(len(rows) - 0.5, -0.5)
         panel.set_xlim(left=0)
     figure.supxlabel("probability of the word in the topic", fontsize=10)
-    return _with_legend(figure, table, level, converged)
+    return _with_legend(figure, table, level)
 
 
-def plot_doc_topics(table: pd.DataFrame, level: float = 0.8, converged: bool = True, unit: str = "score") -> "Figure":
+def plot_doc_topics(table: pd.DataFrame, level: float = 0.8, unit: str = "score") -> "Figure":
     """A panel for each topic of `Posterior.doc_topics_table`, with its documents by falling median.
 
     Of more than 100 documents, it shows that many at evenly spaced ranks.
@@ -52,7 +52,7 @@ def plot_doc_topics(table: pd.DataFrame, level: float = 0.8, converged: bool = T
             panel.set_xticks(places + 1, [plain(name, 12) for name in rows.iloc[:, 1]], rotation=90, fontsize=8)
     figure.supxlabel("documents, by falling median", fontsize=10)
     figure.supylabel(unit, fontsize=10)
-    return _with_legend(figure, table, level, converged)
+    return _with_legend(figure, table, level)
 
 
 def _panels(table: pd.DataFrame, size: tuple[float, float]) -> tuple["Figure", list[tuple["Axes", pd.DataFrame]]]:
@@ -61,7 +61,7 @@ def _panels(table: pd.DataFrame, size: tuple[float, float]) -> tuple["Figure", l
     topics = [rows for _, rows in table.groupby("topic")]
     figure, axes = new_figure(len(topics), columns=5, panel_size=size if len(topics) > 1 else (6.4, 1 + size[1]))
     for panel, rows in zip(axes, topics, strict=True):
-        panel.set_title(plain(rows["name"].iloc[0], 28), fontsize=10)
+        panel.set_title(plain(rows["name"].iloc[0], 28) + ("" if rows["vouched"].all() else " (rough)"), fontsize=10)
         panel.tick_params(labelsize=8)
     return figure, list(zip(axes, topics, strict=True))
 
@@ -78,11 +78,11 @@ def _draw(panel: "Axes", places: np.ndarray, rows: pd.DataFrame, upright: bool) 
             panel.plot(x, y, marker, color=color, markersize=width + (1.5 if column == "true" else 0.5), label=label)
 
 
-def _with_legend(figure: "Figure", table: pd.DataFrame, level: float, converged: bool) -> "Figure":
+def _with_legend(figure: "Figure", table: pd.DataFrame, level: float) -> "Figure":
     handles, labels = figure.axes[0].get_legend_handles_labels()
     labels[0] = f"{level:.0%} interval"
     if "true" in table and table["true"].notna().any():
         labels[2] += f" ({coverage(table):.0%} are inside)"
-    title = None if converged else "The chains have not converged, so these intervals are rough."
+    title = None if table["vouched"].all() else "The chains have not converged on the topics marked as rough."
     figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False, fontsize=9, title=title)
     return figure

@@ -1,7 +1,7 @@
-"""Blocked Gibbs sampling for LDA and Gamma-Poisson, started from a variational fit."""
+"""Gibbs sampling for LDA and Gamma-Poisson, started from a variational fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,14 +11,15 @@ from torch import Tensor
 from torchtopics.models.base import TopicModel
 from torchtopics.models.priors import Prior
 from torchtopics.models.randomness import seeded
-from torchtopics.ops import Counts, gibbs, gibbs_cpu
+from torchtopics.ops import Counts, gibbs, gibbs_collapsed, gibbs_cpu
 from torchtopics.ops.cpu import aligned_width
 from torchtopics.posterior import hyperpriors
 from torchtopics.posterior.draws import Draws, reserve
 
 _START_WEIGHT = 0.1  # of the fit's counts, so that the chains start with ten times its variance
-_SWEEPS_PER_PRIOR_STEP = 8
-_MOST_EXTRA_WORK = 2e10  # in one chain: a few seconds
+_SWEEPS_PER_PRIOR_STEP = 8  # and twice as many collapsed ones, which are cheap beside it
+_SPARSE = 0.25  # a greater word prior leaves the topics smooth enough
+_LEAST_SMOOTH = 0.02  # of the tokens
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,6 @@ class Plan:
     draws: int
     warmup: int
     thin: int
-
-
-def plans(counts: Counts, n_topics: int, chains: int, draws: int | None, thin: int | None) -> list[Plan]:
-    """A plan, filled in from the corpus alone, and on a small corpus longer ones to go on with if it falls short."""
-    rows = sum(counts.shape)
-    work = (float(counts.lengths.sum()) + 16 * rows) * aligned_width(n_topics)  # of one sweep
-    usual = int(min(max(1e8 / (rows * n_topics), 25), 250))
-    draws = draws or usual
-    first = Plan(
-        chains, draws, max(25, max(draws, usual) // 4), thin or round(min(max(3.3e6 / work**0.5, 400), 6000) / usual)
-    )
-    longer = [Plan(chains, draws, first.warmup // 2, first.thin * factor) for factor in (3, 9) if thin is None]
-    return [first, *(plan for plan in longer if plan.draws * plan.thin * work <= _MOST_EXTRA_WORK)]
 
 
 class Sampler:
@@ -63,6 +51,7 @@ class Sampler:
         self.priors["topic_word_prior"] = self.words.eta.mean(1)
         self.sampled = [name for name in self.priors if name not in self.fixed]
         self.chains = self._start(n_chains)
+        self._collapses = self.backend is not gibbs and gibbs_collapsed.suits(counts, self.chains.n_topics)
         self._swept = False  # until then, the counts are not whole
         self._push_priors()
         self.pivot = module.topics.mean().sqrt()
@@ -73,9 +62,11 @@ class Sampler:
         (n_docs, n_words), k = self.counts.shape, self.chains.n_topics
         shapes = {"doc_topics": (n_docs, k), "topics": (k, n_words)}
         kept = reserve(plan.chains, plan.draws, shapes | {name: self.priors[name].shape[1:] for name in self.sampled})
-        summed = torch.zeros_like(self.pivot)
+        summed, on_trial = torch.zeros_like(self.pivot), "topic_word_prior" in self.sampled and not self._swept
         for step in range(1, plan.warmup + plan.draws + 1):
             self.advance(plan.thin)
+            if on_trial:
+                self._try_smooth_parts(step, plan.warmup)
             if step > plan.warmup:
                 for name, values in self.draw().items():
                     kept[name].append(values)
@@ -88,12 +79,14 @@ class Sampler:
 
     def advance(self, n_sweeps: int) -> None:
         """A step on the priors sums theta and phi out, so sweeps must follow it before anything is read."""
-        stride = _SWEEPS_PER_PRIOR_STEP if self.sampled else n_sweeps
+        collapsed = self._collapses and self.chains.smooth is None
+        stride = _SWEEPS_PER_PRIOR_STEP * (1 + collapsed) if self.sampled else n_sweeps
+        sweep = gibbs_collapsed.advance if collapsed else self.backend.advance
         with seeded(int(self.rng.integers(2**63)), self.module.device):
             for done in range(0, n_sweeps, stride):
                 if self.sampled and self._swept:
                     self._step_priors()
-                self.backend.advance(self.counts, self.chains, min(stride, n_sweeps - done))
+                sweep(self.counts, self.chains, min(stride, n_sweeps - done))
                 self._swept = True
 
     def draw(self) -> dict[str, np.ndarray]:
@@ -111,6 +104,27 @@ class Sampler:
             values = self.priors[name]
             draw[name] = values if values.ndim == 1 else np.take_along_axis(values, orders, 1)
         return draw
+
+    def smooth_shares(self) -> np.ndarray:
+        """(C,) the share of the tokens that the topics' smooth parts hold."""
+        if self.chains.smooth is None:
+            return np.zeros(len(self.chains.phi))
+        return self.chains.smooth.counts.sum(1).sum(1).numpy(force=True) / self.lengths.sum()
+
+    def _try_smooth_parts(self, step: int, warmup: int) -> None:
+        """Give the topics smooth parts early in the warm-up, and take them away unless every chain goes on using them.
+
+        A small Dirichlet prior makes most words all but impossible in a topic. Real topics are not so, and their stray
+        words would be taken for a little of every other topic in every document. Where the topics are that sparse, the
+        smooth parts dwindle, but take too long to vanish, and meanwhile keep the rarest words' intervals off zero.
+        """
+        chains = self.chains
+        if step == warmup // 8 and self.words.scale.mean() < _SPARSE:
+            strays, eta = (chains.word_counts == 1).float(), chains.word_prior
+            self.chains = replace(chains, smooth=gibbs.Smooth(strays, torch.empty_like(eta), eta.new_ones(len(eta))))
+            self._push_priors()
+        elif 0.5 <= step / warmup <= 0.75 and self.smooth_shares().min() < _LEAST_SMOOTH:
+            self.chains = replace(chains, smooth=None)
 
     def _start(self, n_chains: int) -> gibbs.Chains:
         topics, (n_docs, n_words) = self.module.topics, self.counts.shape
@@ -130,6 +144,8 @@ class Sampler:
         rate = self.priors.get("doc_topic_rate")
         chains.gain[:, :k] = 1 if rate is None else torch.from_numpy(1 / (rate + 1)).float()
         chains.word_prior.copy_(torch.from_numpy(self.words.eta).float())
+        if chains.smooth is not None:
+            chains.smooth.prior.copy_(torch.from_numpy(self.words.smooth))
 
     def _step_priors(self) -> None:
         chains, priors, rng, k = self.chains, self.priors, self.rng, self.chains.n_topics
@@ -145,10 +161,25 @@ class Sampler:
         if "doc_topic_rate" in self.sampled:
             priors["doc_topic_rate"] = hyperpriors.gamma_rate(rng, priors["doc_topic_prior"], tokens, n_docs)
         if "topic_word_prior" in self.sampled:
-            drawn, _ = self._drawn(chains.word_counts, chains.word_prior[..., None], chains.seeded[:, :k])
-            self.words.step(rng, drawn, tokens, chains.seeded.sum(0)[:k].numpy(force=True))
-            priors["topic_word_prior"] = self.words.eta.mean(1)
+            self._step_word_prior()
         self._push_priors()
+
+    def _step_word_prior(self) -> None:
+        chains, smooth, k = self.chains, self.chains.smooth, self.chains.n_topics
+
+        def part(tally: Tensor, prior: Tensor, extra: Tensor) -> hyperpriors.Part:
+            tokens = tally.sum(1)[:, :k].numpy(force=True).astype(float)
+            return hyperpriors.Part(self._drawn(tally, prior[..., None], extra)[0], tokens)
+
+        tally = chains.word_counts if smooth is None else chains.word_counts - smooth.counts
+        own, other = part(tally, chains.word_prior, chains.seeded[:, :k]), None
+        if smooth is not None:
+            other = part(smooth.counts, smooth.prior, tally.new_zeros(()))
+            weight = smooth.weight[:, None].numpy(force=True).astype(float)
+            weight = hyperpriors.smooth_weight(self.rng, weight, other.tokens, own.tokens)
+            smooth.weight.copy_(torch.from_numpy(weight[:, 0]))
+        self.words.step(self.rng, own, chains.seeded.sum(0)[:k].numpy(force=True), other)
+        self.priors["topic_word_prior"] = self.words.eta.mean(1)
 
     def _drawn(self, tally: Tensor, prior: Tensor, extra: Tensor) -> list[np.ndarray]:
         tally = tally[..., : self.chains.n_topics]

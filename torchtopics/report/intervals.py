@@ -22,12 +22,15 @@ _LINES = 200_000  # of a table, beyond which it keeps the leading words or topic
 
 @dataclass(frozen=True)
 class Intervals:
-    """What `torchtopics intervals` wrote. Both tables have `topic`, `name`, `low`, `median` and `high`.
+    """What `torchtopics intervals` wrote.
+
+    Both tables have `topic`, `name`, `low`, `median`, `high` and `vouched`.
 
     Attributes:
         topic_words: Also has `word`. Each topic's words come by falling median.
         doc_topics: Also has `row` and the id, as text. On a large corpus it holds each document's leading topics.
-        summary: `level`, `converged`, `verdict` (a sentence), and the `fingerprint` of the corpus.
+        summary: `level`, `converged`, `verdict` (a few sentences), the numbers of the `doubtful_topics`, and the
+            `fingerprint` of the corpus.
     """
 
     topic_words: pd.DataFrame
@@ -48,7 +51,12 @@ def read_intervals(run: str | os.PathLike[str]) -> Intervals | None:
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
         if "model" not in summary or summary["model"] == model_digest(run):
-            return Intervals(_read(folder / TOPIC_WORDS), _read(folder / DOC_TOPICS), summary)
+            words, documents = _read(folder / TOPIC_WORDS), _read(folder / DOC_TOPICS)
+            if "doubtful_topics" not in summary:  # version 1 had one verdict for all topics
+                summary["doubtful_topics"] = [] if summary["converged"] else sorted(set(words["topic"].tolist()))
+            for table in words, documents:
+                table["vouched"] = ~table["topic"].isin(summary["doubtful_topics"])
+            return Intervals(words, documents, summary)
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise InputError(f"{folder} is damaged ({error}). Run `torchtopics intervals` again, or remove it.") from error
     message = f"{folder} is of an earlier model, and is left out. Run `torchtopics intervals` again."
@@ -87,6 +95,7 @@ def write_intervals(posterior: Posterior, truth: dict[str, Any], folder: Path) -
         if "true" in table:
             lines.append(f"The {LEVEL:.0%} intervals in {name} hold {coverage(table):.1%} of the true values.")
     write_table(folder / "diagnostics.csv", posterior.diagnostics)
+    write_table(folder / "topics.csv", posterior.topic_diagnostics)
     posterior.plot_doc_topics(theta, level=LEVEL).savefig(folder / "doc_topics.png", dpi=110)
     posterior.plot_topic_words(phi, level=LEVEL).savefig(folder / "topic_words.png", dpi=110)
     return lines

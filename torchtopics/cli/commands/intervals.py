@@ -55,13 +55,19 @@ def run(arguments: argparse.Namespace) -> None:
             posterior = model.sample_posterior(corpus, random_state=arguments.seed, progress=progress, **settings)
         lines = write_intervals(posterior, truth, stage)
         summary = {"level": LEVEL, "converged": posterior.converged, "verdict": posterior.verdict}
+        summary["doubtful_topics"] = (~posterior.vouched).nonzero()[0].tolist()
+        summary["smooth_share"] = posterior.smooth_share
         summary |= asdict(posterior.plan) | {"fingerprint": corpus.fingerprint(), "model": digest}
         summary["priors"] = {name: values.T.tolist() for name, values in posterior.priors().items()}
         (stage / SUMMARY).write_text(json.dumps(summary), encoding="utf-8")
         folder.mkdir(exist_ok=True)
         written = sorted(path.replace(folder / path.name) for path in stage.iterdir())
-    print(posterior.verdict if posterior.converged else "The chains have not converged.", *lines, sep="\n")
-    print(*(f"  {path}" for path in written), sep="\n")
+    if posterior.converged:  # if not, the verdict has been a warning
+        print(posterior.verdict)
+    print(f"The sampler vouches for {posterior.vouched.sum():,} of {len(posterior.vouched):,} topics.")
+    for topic in summary["doubtful_topics"]:
+        print(f"  rough: {topic} ({posterior.topic_names[topic]})")
+    print(*lines, *(f"  {path}" for path in written), sep="\n")
 
 
 def _read_truth(path: Path, corpus: "Corpus") -> dict[str, Any]:
