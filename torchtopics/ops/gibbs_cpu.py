@@ -66,16 +66,16 @@ def _count_less(_: Any, x: Any, y: Any) -> Any:
 
 
 @inlined
-def uniform(state: Any) -> Any:
+def _uniform(state: Any) -> Any:
     """The next state of Knuth's 64-bit congruential generator, and its leading bits as a number in [0, 1)."""
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return state, np.float32(np.int64(state >> np.uint64(40))) * np.float32(2.0**-24)
 
 
 @inlined
-def _uniforms(state: Any) -> Any:
+def uniforms(state: Any) -> Any:
     """The next state, and its hash as sixteen numbers strictly between 0 and 1."""
-    state = uniform(state)[0]
+    state = _uniform(state)[0]
     keys = mix(mix(counting_from(state >> np.uint64(32))) ^ state)
     return state, (to_float(keys >> 9) + 0.5) * 2.0**-23
 
@@ -83,8 +83,8 @@ def _uniforms(state: Any) -> Any:
 @inlined
 def _normals(state: Any) -> Any:
     """Box and Muller's transform, with the sine's series on half a turn."""
-    state, first = _uniforms(state)
-    state, second = _uniforms(state)
+    state, first = uniforms(state)
+    state, second = uniforms(state)
     x = (second - 0.5) * np.pi
     z = x * x
     sine = x * (1 - z * (1 / 6 - z * (1 / 120 - z * (1 / 5040 - z * (1 / 362880 - z * (1 / 39916800))))))
@@ -98,14 +98,14 @@ def _gammas(state: Any, shape: Any) -> Any:
     spread, draws = 1 / sqrt(9 * centre), if_less(0, shape, -1, 0)
     while _count_less(draws, splat(0)):
         state, x = _normals(state)
-        state, u = _uniforms(state)
+        state, u = uniforms(state)
         root = maximum(1 + spread * x, 1e-12)
         cube, z = root * root * root, x * x
         # The squeeze z^2 keeps large shapes right, where float32 loses the exact bound to cancellation.
         squeezed = if_less(u, 1 - 0.0331 * z * z, centre * cube, -1)
         accepted = if_less(log(u), 0.5 * z + centre * (1 - cube + log(cube)), centre * cube, squeezed)
         draws = if_less(draws, 0, accepted, draws)
-    state, u = _uniforms(state)
+    state, u = uniforms(state)
     return state, draws * exp(maximum(log(u) / shape, LEAST_LOG))
 
 
@@ -164,7 +164,7 @@ def _count_smooth(state: Any, smooth: Any, phi: Any, tally: Any, size: int) -> A
         left, drawn = load(tally, at), splat(0)
         chance = load(smooth, at) / load(phi, at)
         while _count_less(splat(0), left):
-            state, u = _uniforms(state)
+            state, u = uniforms(state)
             drawn, left = drawn + if_less(u, if_less(0, left, chance, 0), 1, 0), left - 1
         store(smooth, at, drawn)
     return state
@@ -185,7 +185,7 @@ def _split(
             store(running, k, total + part)
             total = total + lane(part, LANES - 1)
         for _ in range(int(values[i])):
-            state, u = uniform(state)
+            state, u = _uniform(state)
             topic = 0
             for k in range(0, width, LANES):
                 topic += _count_less(load(running, k), total * u)
@@ -205,7 +205,7 @@ def _split_narrow(state: Any, cells: Any, weights: Any, phi: Any, units: Any, ta
         running = _running_sum(weights * maximum(load(phi, at), LEAST_WEIGHT))
         total = splat(lane(running, LANES - 1))
         for _ in range(max(1, int(values[i]))):  # a loop that is known to run compiles to less
-            state, u = uniform(state)
+            state, u = _uniform(state)
             split = split + load(units, LANES * _count_less(running, total * u))
         store(tallies[1], at, load(tallies[1], at) + split)
         summed = summed + split
@@ -266,7 +266,7 @@ def _prior_tokens(queue: Any, seeds: Any, tally: Any, prior: Any, extra: Any, by
             for k in range(tally.shape[2]):
                 part, whole, n = prior[c, row, k], prior[c, row, k] + extra[row, k], 0
                 for i in range(int(tally[c, row, k])):
-                    state, u = uniform(state)
+                    state, u = _uniform(state)
                     n += u * (whole + np.float32(i)) < part
                 by_row[c, row] += n
                 by_topic[c, k] += n

@@ -1,39 +1,33 @@
 """How long the chains run. That follows from the corpus, so neither the machine nor the clock changes the result."""
 
-from collections.abc import Callable, Iterator
+import math
+from dataclasses import replace
 
-import numpy as np
+from torchtopics.posterior.sampler import Plan, Sampler
 
-from torchtopics.ops import Counts
-from torchtopics.ops.cpu import aligned_width
-from torchtopics.posterior.sampler import Plan
-
-_WORK = 8e10  # of one chain: about half a minute
-_SWEEPS = 600, 250_000  # of one chain, whatever the work
-_FIRST_SWEEPS = 8000  # at most, unless they are most of the budget
-_LEAST_GROWTH = 3  # of a round over the last
-_LATER_WARMUP = 12  # draws, which only serve to match the topics' labels
+_WORK = 8e10  # of one chain. Four take about a minute on two cores.
+_LEAST_SWEEPS, _MOST_SWEEPS = 600, 500_000  # of one chain, whatever the work
+_FIRST_SWEEPS = 4000  # a budget that allows twice as many is spent in rounds
 
 
-def rounds(
-    counts: Counts, n_topics: int, chains: int, draws: int | None, thin: int | None, shortfall: Callable[[], float]
-) -> Iterator[Plan]:
-    """A plan, and longer ones to go on with until the budget of sweeps is spent. A `thin` that is given gets one.
+def first_plan(sampler: Sampler, draws: int | None, thin: int | None) -> Plan:
+    """Fill in what is left out, so that the last plan that `doubled` allows spends the budget."""
+    n_chains, sweeps = len(sampler.chains.phi), _sweeps(sampler)
+    usual = int(min(max(1e8 / (sum(sampler.counts.shape) * sampler.chains.n_topics), 25), 250))
+    growth = 2 ** int(math.log2(max(1, sweeps / _FIRST_SWEEPS)))
+    draws, thin = draws or usual, thin or round(sweeps / (_warmup(usual) + growth * usual))
+    return Plan(n_chains, draws, _warmup(max(draws, usual)), thin)
 
-    `shortfall` says how many times as long the last round should have been, or 0 if it was long enough.
-    """
-    rows = sum(counts.shape)
-    work = (float(counts.lengths.sum()) + 16 * rows) * aligned_width(n_topics)  # of one sweep
-    left = float(np.clip(_WORK / work, *_SWEEPS))
-    usual = int(min(max(1e8 / (rows * n_topics), 25), 250))
-    draws = draws or usual
-    first = _FIRST_SWEEPS if left > (1 + _LEAST_GROWTH) * _FIRST_SWEEPS else left
-    plan = Plan(chains, draws, max(25, max(draws, usual) // 3), thin or round(first / (usual + max(25, usual // 3))))
-    yield plan
-    while thin is None and (needed := shortfall()):
-        left -= (plan.warmup + draws) * plan.thin
-        wanted, most = round(max(needed, _LEAST_GROWTH) * plan.thin), int(left / (_LATER_WARMUP + draws))
-        if most < 2 * plan.thin:
-            return
-        plan = Plan(chains, draws, _LATER_WARMUP, wanted if (1 + _LEAST_GROWTH) * wanted <= most else most)
-        yield plan
+
+def doubled(sampler: Sampler, plan: Plan) -> Plan | None:
+    """The plan for chains that are twice as long, if the budget allows it."""
+    longer = replace(plan, warmup=plan.warmup // 2, thin=2 * plan.thin)
+    return longer if (longer.warmup + longer.draws) * longer.thin <= 1.1 * _sweeps(sampler) else None  # thin is rounded
+
+
+def _warmup(draws: int) -> int:
+    return max(25, draws // 3)
+
+
+def _sweeps(sampler: Sampler) -> float:
+    return min(max(_WORK / sampler.work(), _LEAST_SWEEPS), _MOST_SWEEPS)

@@ -39,6 +39,14 @@ class Draws:
         """Add one draw of every chain, (chains, *shape)."""
         self._file.write(np.ascontiguousarray(values, np.float32).data)
 
+    def halve(self) -> None:
+        """Keep the last draw and every second one before it, to make room for more."""
+        values = np.empty(self.n_chains * self.size, np.float32)
+        for place, old in enumerate(range(1 + self.n_draws % 2, self.n_draws, 2)):
+            self._read(values, old * self.n_chains, 0)
+            self._file.seek(place * values.nbytes)
+            self._file.write(values.data)
+
     def draw(self, index: int) -> np.ndarray:
         """(*shape) one of all the draws, which are numbered across the chains first."""
         return self._read(np.empty(self.size, np.float32), index, 0).reshape(self.shape)

@@ -231,7 +231,7 @@ def sample_posterior(
         chains: How many.
         draws: How many each chain keeps, after a warm-up. By default 250, and fewer on a large corpus.
         thin: The sweeps from one draw to the next. By default it follows from the size of the corpus, and on a
-            small one the chains go on with a larger `thin` until they converge or their budget of sweeps is spent.
+            small one the chains double it until they converge or their budget of sweeps is spent.
         random_state: A seed. By default, the model's.
         progress: Called after each draw with the number done and the number in this round, warm-up included.
     """
@@ -247,11 +247,14 @@ def sample_posterior(
         )
     counts = _sampled_counts(fitted, corpus.counts)
     with kernel_threads():
-        sampler, shortfall = Sampler(module, prior, counts, chains, seed), 0.0
-        for plan in budget.rounds(counts, fitted.n_topics, chains, draws, thin, lambda: shortfall):
-            kept = sampler.run(plan, progress or (lambda *_: None))
+        sampler, progress = Sampler(module, prior, counts, chains, seed), progress or (lambda *_: None)
+        plan = budget.first_plan(sampler, draws, thin)
+        kept = sampler.run(plan, progress)
+        while True:
             posterior = Posterior(fitted, corpus.ids, plan, kept, float(sampler.smooth_shares().mean()))
-            shortfall = verdict.shortfall(posterior.diagnostics)
+            if posterior.converged or thin is not None or (longer := budget.doubled(sampler, plan)) is None:
+                break
+            sampler.go_on(kept, plan := longer, progress)
     if not posterior.converged:
         warn(posterior.verdict)
     return posterior

@@ -17,7 +17,7 @@ from torchtopics.posterior import hyperpriors
 from torchtopics.posterior.draws import Draws, reserve
 
 _START_WEIGHT = 0.1  # of the fit's counts, so that the chains start with ten times its variance
-_SWEEPS_PER_PRIOR_STEP = 8  # and twice as many collapsed ones, which are cheap beside it
+_SWEEPS_PER_PRIOR_STEP = 8  # and four times as many collapsed ones, which are cheap beside it
 _SPARSE = 0.25  # a greater word prior leaves the topics smooth enough
 _LEAST_SMOOTH = 0.02  # of the tokens
 
@@ -51,25 +51,23 @@ class Sampler:
         self.priors["topic_word_prior"] = self.words.eta.mean(1)
         self.sampled = [name for name in self.priors if name not in self.fixed]
         self.chains = self._start(n_chains)
-        self._collapses = self.backend is not gibbs and gibbs_collapsed.suits(counts, self.chains.n_topics)
         self._swept = False  # until then, the counts are not whole
         self._push_priors()
         self.pivot = module.topics.mean().sqrt()
         self.barred = self._distinct_labels()
 
     def run(self, plan: Plan, progress: Callable[[int, int], object]) -> dict[str, Draws]:
-        """Go on from where the chains are. The draws have their topics in the model's order."""
+        """Warm up, and keep draws. They have their topics in the model's order."""
         (n_docs, n_words), k = self.counts.shape, self.chains.n_topics
         shapes = {"doc_topics": (n_docs, k), "topics": (k, n_words)}
         kept = reserve(plan.chains, plan.draws, shapes | {name: self.priors[name].shape[1:] for name in self.sampled})
-        summed, on_trial = torch.zeros_like(self.pivot), "topic_word_prior" in self.sampled and not self._swept
+        summed, on_trial = torch.zeros_like(self.pivot), "topic_word_prior" in self.sampled
         for step in range(1, plan.warmup + plan.draws + 1):
             self.advance(plan.thin)
             if on_trial:
                 self._try_smooth_parts(step, plan.warmup)
             if step > plan.warmup:
-                for name, values in self.draw().items():
-                    kept[name].append(values)
+                self._keep(kept)
             elif 2 * step > plan.warmup:
                 summed += self._aligned_topics()[0].sum(0)
             if step == plan.warmup:  # the posterior's own mean tells similar topics apart better than the fit does
@@ -77,10 +75,25 @@ class Sampler:
             progress(step, plan.warmup + plan.draws)
         return kept
 
+    def go_on(self, kept: dict[str, Draws], plan: Plan, progress: Callable[[int, int], object]) -> None:
+        """Drop every second draw of `kept`, and fill it up again under a `plan` with twice the `thin`."""
+        for draws in kept.values():
+            draws.halve()
+        n_new = plan.draws - plan.draws // 2
+        for step in range(1, n_new + 1):
+            self.advance(plan.thin)
+            self._keep(kept)
+            progress(step, n_new)
+
+    def work(self) -> float:
+        """Of one chain's sweep, in multiply-adds."""
+        k, tokens = self.chains.n_topics, self.lengths.sum()
+        return 16 * k * tokens if self._collapsed() else (tokens + 16 * sum(self.counts.shape)) * aligned_width(k)
+
     def advance(self, n_sweeps: int) -> None:
         """A step on the priors sums theta and phi out, so sweeps must follow it before anything is read."""
-        collapsed = self._collapses and self.chains.smooth is None
-        stride = _SWEEPS_PER_PRIOR_STEP * (1 + collapsed) if self.sampled else n_sweeps
+        collapsed = self._collapsed()
+        stride = _SWEEPS_PER_PRIOR_STEP * (4 if collapsed else 1) if self.sampled else n_sweeps
         sweep = gibbs_collapsed.advance if collapsed else self.backend.advance
         with seeded(int(self.rng.integers(2**63)), self.module.device):
             for done in range(0, n_sweeps, stride):
@@ -110,6 +123,14 @@ class Sampler:
         if self.chains.smooth is None:
             return np.zeros(len(self.chains.phi))
         return self.chains.smooth.counts.sum(1).sum(1).numpy(force=True) / self.lengths.sum()
+
+    def _keep(self, kept: dict[str, Draws]) -> None:
+        for name, values in self.draw().items():
+            kept[name].append(values)
+
+    def _collapsed(self) -> bool:
+        chains = self.chains
+        return self.backend is not gibbs and chains.smooth is None and gibbs_collapsed.suits(self.counts, chains.n_topics)
 
     def _try_smooth_parts(self, step: int, warmup: int) -> None:
         """Give the topics smooth parts early in the warm-up, and take them away unless every chain goes on using them.

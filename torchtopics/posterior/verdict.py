@@ -18,11 +18,6 @@ def by_topic(diagnostics: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"topic": np.arange(len(names)), "name": names, **worst, "vouched": ~missed(worst)})
 
 
-def shortfall(diagnostics: pd.DataFrame) -> float:
-    """How many times as long the chains should be to meet the limits with room to spare, or 0 if they meet them."""
-    return 2 * MIN_ESS / float(diagnostics["ess"].min()) if missed(diagnostics).any() else 0.0
-
-
 def sentences(diagnostics: pd.DataFrame, names: list[str], remedy: str) -> str:
     """The verdict, which ends with the `remedy` if the chains have not converged."""
     if not missed(diagnostics).any():
