@@ -1,6 +1,7 @@
 """The sampler beside Stan, the coverage of its 80% intervals, and its memory on 20 Newsgroups.
 
-python benchmarks/intervals.py DATA [--parts stan coverage memory] [--corpora 20] [--length 150] [--free-priors]
+python benchmarks/intervals.py DATA [--parts stan coverage simulated memory] [--corpora 20] [--length 150]
+    [--free-priors] [--source ap/ap.dat.gz] [--topics 20] [--models LDA GammaPoisson] [--thin N]
 """
 
 import argparse
@@ -16,6 +17,7 @@ from scipy.spatial.distance import cdist
 from torchtopics import LDA, Corpus, DataWarning, GammaPoisson
 
 N_DOCS, N_WORDS, N_TOPICS, SHAPE, WORD_PRIOR = 100, 144, 10, 0.8, 0.2
+MODELS, TOP_WORDS = {"LDA": LDA, "GammaPoisson": GammaPoisson}, 20
 
 
 def fitted(kind: type, counts: np.ndarray, length: int, seed: int, free: bool) -> LDA | GammaPoisson:
@@ -50,7 +52,7 @@ def stan(args: argparse.Namespace) -> None:
 
 
 def coverage(args: argparse.Namespace) -> None:
-    for kind in (LDA, GammaPoisson):
+    for kind in map(MODELS.get, args.models):
         covered, converged, start = [], 0, time.perf_counter()
         for seed in range(args.corpora):
             rng = np.random.default_rng(seed)
@@ -70,6 +72,26 @@ def coverage(args: argparse.Namespace) -> None:
         )
 
 
+def simulated(args: argparse.Namespace) -> None:
+    """Fit a real corpus, simulate one of its size from the fit, fit that from another seed, and sample."""
+    corpus = Corpus.read(args.data / args.source)
+    lengths = np.asarray(corpus.counts.sum(1)).ravel().astype(int)
+    for kind in map(MODELS.get, args.models):
+        source = kind(args.topics, random_state=0).fit(corpus)
+        fake = source.simulate(len(lengths), lengths, random_state=0)
+        model, start = kind(args.topics, random_state=1).fit(fake.counts), time.process_time()
+        posterior = model.sample_posterior(fake.counts, thin=args.thin)
+        print(f"{kind.__name__}: {time.process_time() - start:.0f} CPU s, {posterior.plan}\n  {posterior.verdict}")
+        documents = posterior.doc_topics_table(truth=fake.columns[source.topic_names])
+        words = posterior.topic_words_table(truth=source.components_)
+        for name, table in ("documents", documents), ("words", words), ("top", words.groupby("topic").head(TOP_WORDS)):
+            inside = table["true"].between(table["low"], table["high"])
+            parts = inside.groupby(table["vouched"].map({True: "vouched for", False: "rough"})).mean()
+            print(
+                f"  {name}: {inside.mean():.1%}", *(f"{label} {share:.1%}" for label, share in parts.items()), sep="; "
+            )
+
+
 def memory(args: argparse.Namespace) -> None:
     def peak() -> str:
         return f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB"
@@ -84,15 +106,19 @@ def memory(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (stan, coverage, memory)}
+    parts = {part.__name__: part for part in (stan, coverage, simulated, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds planted/ and 20newsgroups/")
+    parser.add_argument("data", type=Path, help="the folder that holds planted/, ap/ and 20newsgroups/")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--corpora", type=int, default=20, help="for each model's coverage")
     parser.add_argument("--length", type=int, default=150, help="words in a document of those corpora")
     parser.add_argument(
         "--free-priors", action="store_true", help="sample their priors, instead of giving the true ones"
     )
+    parser.add_argument("--source", default="ap/ap.dat.gz", help="the corpus in DATA whose fit is simulated")
+    parser.add_argument("--topics", type=int, default=20, help="of that fit")
+    parser.add_argument("--thin", type=int, help="for the simulated corpus, instead of the default")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     args = parser.parse_args()
     warnings.simplefilter("ignore", DataWarning)  # the verdicts are printed
     for name in args.parts:

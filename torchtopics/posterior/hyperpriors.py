@@ -13,7 +13,9 @@ from scipy.special import betaln, gammaln
 from torchtopics.ops.gibbs import OWN_PRIOR
 
 _BOUNDS = 1e-3, 30.0  # the priors of the Metropolis steps are cut here, where floats give out
-_SMOOTH_SCALE = 1.5
+# The mean of the smooth parts' prior. Counts say next to nothing about words that a topic expects less than once, so it
+# is fixed. On corpora simulated from fits, more leaves the intervals of those words too narrow, and less too wide.
+_SMOOTH_SCALE = 1.75
 
 
 def _log_beta(rng: np.random.Generator, prior: np.ndarray, tokens: np.ndarray) -> np.ndarray:

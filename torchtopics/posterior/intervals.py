@@ -40,7 +40,9 @@ class Posterior:
         smooth_share: The share of the tokens in the topics' smooth parts as the chains ended, or 0 if they have none.
     """
 
-    def __init__(self, fitted: Fitted, ids: pd.Series, plan: Plan, draws: dict[str, Draws], smooth_share: float) -> None:
+    def __init__(
+        self, fitted: Fitted, ids: pd.Series, plan: Plan, draws: dict[str, Draws], smooth_share: float
+    ) -> None:
         self.plan, self.ids, self._draws, self.smooth_share = plan, ids, draws, smooth_share
         self.fitted, self.vocabulary, self._in_tokens = fitted, fitted.vocabulary, fitted.module.has_scores
         self._summaries: dict[tuple[str, float], np.ndarray] = {}
@@ -61,7 +63,9 @@ class Posterior:
     @property
     def verdict(self) -> str:
         """The diagnostics in a few sentences, which name the topics that are not vouched for."""
-        remedy = f"Sample longer, with thin above {self.plan.thin}{'' if self.vouched.all() else ', or fit fewer topics'}."
+        remedy = (
+            f"Sample longer, with thin above {self.plan.thin}{'' if self.vouched.all() else ', or fit fewer topics'}."
+        )
         return verdict.sentences(self.diagnostics, self.topic_names, remedy)
 
     def __repr__(self) -> str:

@@ -130,7 +130,9 @@ class Sampler:
 
     def _collapsed(self) -> bool:
         chains = self.chains
-        return self.backend is not gibbs and chains.smooth is None and gibbs_collapsed.suits(self.counts, chains.n_topics)
+        return (
+            self.backend is not gibbs and chains.smooth is None and gibbs_collapsed.suits(self.counts, chains.n_topics)
+        )
 
     def _try_smooth_parts(self, step: int, warmup: int) -> None:
         """Give the topics smooth parts early in the warm-up, and take them away unless every chain goes on using them.
