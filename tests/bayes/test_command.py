@@ -1,6 +1,8 @@
 import argparse
+import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
@@ -26,6 +28,7 @@ def test_it_writes_tables_and_plots_with_the_truth(sampled, run, tmp_path, capsy
     assert main(["intervals", str(run), "--truth", str(tmp_path / "truth.npz"), "--device", "cpu"]) == 0
     found, printed = read_intervals(run), capsys.readouterr().out
     assert found.summary["converged"] and found.summary["fingerprint"] == sampled.corpus.fingerprint()
+    assert found.summary["doubtful_topics"] == [] and found.doc_topics["vouched"].all() and "for 3 of 3" in printed
     np.testing.assert_allclose(found.doc_topics["median"], sampled.posterior.doc_topics(0.5).ravel(), rtol=1e-5)
     assert found.topic_words["word"].tolist() == sampled.posterior.topic_words_table(n_words=33)["word"].tolist()
     assert {"=1+1", "null"} <= set(found.topic_words["word"])
@@ -35,6 +38,22 @@ def test_it_writes_tables_and_plots_with_the_truth(sampled, run, tmp_path, capsy
     LDA(2, device="cpu", effort=0.05).fit(sampled.corpus).save(run)
     with pytest.warns(DataWarning, match="earlier model"):
         assert read_intervals(run) is None
+
+
+@pytest.mark.filterwarnings("default:The chains have not converged")
+def test_it_names_the_rough_topics_and_reads_a_folder_that_does_not(sampled, run, capsys):
+    assert main(["intervals", str(run), "--draws", "8", "--thin", "1", "--device", "cpu"]) == 0
+    printed, folder = capsys.readouterr().out, run / "intervals"
+    assert "vouches for 0 of 3" in printed and f"rough: 2 ({sampled.model.topic_names[2]})" in printed
+    assert pd.read_csv(folder / "topics.csv")["vouched"].tolist() == [False] * 3
+    summary = json.loads((folder / "summary.json").read_bytes())
+    assert summary.pop("doubtful_topics") == [0, 1, 2]
+    for name in intervals.TOPIC_WORDS, intervals.DOC_TOPICS:
+        pd.read_csv(folder / name).drop(columns="vouched").to_csv(folder / name, index=False)
+    for converged, doubtful in (False, [0, 1, 2]), (True, []):
+        (folder / "summary.json").write_text(json.dumps(summary | {"converged": converged}))
+        found = read_intervals(run)
+        assert found.summary["doubtful_topics"] == doubtful and (found.topic_words["vouched"] == converged).all()
 
 
 def test_it_refuses_what_it_cannot_do(sampled, run, tmp_path, capsys):

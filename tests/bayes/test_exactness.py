@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 from torchtopics import LDA, GammaPoisson
 from torchtopics.models.randomness import seeded
-from torchtopics.ops import gibbs
-from torchtopics.posterior import sampler
+from torchtopics.ops import gibbs, gibbs_collapsed
+from torchtopics.posterior import hyperpriors, sampler
 
 TINY = np.array([[3, 0, 1], [0, 2, 0]])
 pytestmark = pytest.mark.filterwarnings("ignore:The chains have not converged")
@@ -32,14 +32,22 @@ def label_free(draws):
     return np.hstack([x / (1 + x) for x in columns] + [(x / (1 + x)).mean(1, keepdims=True) for x in priors])
 
 
-def importance_sampled(model, n=200_000):
+def dirichlet(rng, eta):
+    """By logs, since draws of a tiny shape underflow."""
+    return softmax(np.log(rng.gamma(eta + 1)) - rng.exponential(size=eta.shape) / (eta + 1e-300), 2)
+
+
+def importance_sampled(model, smooth, n=200_000):
     """Draws from the hyperpriors and the priors, weighted by the likelihood of TINY."""
     rng, topics = np.random.default_rng(0), model.module_.topics
     shape = rng.exponential(size=(n, 1, 1)) ** -2
-    eta = rng.exponential(size=(n, 1, 1)) * rng.gamma(shape, 1 / shape, (n, 1, 3))
+    weights = rng.gamma(shape, 1 / shape, (n, 1, 3))
+    eta = rng.exponential(size=(n, 1, 1)) * weights
     draws = {"doc_topic_prior": rng.exponential(size=(n, 2)), "topic_word_prior": eta.mean((1, 2))}
-    eta = eta + 1e-300 + (topics.full_prior() - topics.prior[:, None]).numpy().T
-    phi = softmax(np.log(rng.gamma(eta + 1)) - rng.exponential(size=eta.shape) / eta, 2)  # tiny shapes underflow
+    phi = dirichlet(rng, eta + (topics.full_prior() - topics.prior[:, None]).numpy().T)
+    if smooth:
+        share = rng.beta(rng.exponential(size=(n, 1, 1)), gibbs.OWN_PRIOR, (n, 2, 1))
+        phi += share * (dirichlet(rng, hyperpriors._SMOOTH_SCALE * weights.repeat(2, 1)) - phi)
     theta = rng.gamma(draws["doc_topic_prior"][:, None], size=(n, 2, 2)) + 1e-300
     if isinstance(model, GammaPoisson):
         draws["doc_topic_rate"] = 1 / rng.random((n, 2)) - 1
@@ -51,16 +59,29 @@ def importance_sampled(model, n=200_000):
 
 @pytest.mark.parametrize(
     ("kind", "backend", "seeds"),
-    [(LDA, "numba", False), (LDA, "numba", True), (GammaPoisson, "numba", False), (GammaPoisson, "torch", True)],
+    [
+        (LDA, "numba", False),
+        (LDA, "collapsed", True),
+        (LDA, "numba smooth", True),
+        (GammaPoisson, "collapsed", False),
+        (GammaPoisson, "torch", True),
+        (GammaPoisson, "torch smooth", False),
+    ],
 )
 def test_full_bayes_agrees_with_importance_sampling(kind, backend, seeds, monkeypatch):
     model = fitted(kind, TINY)
     if seeds:
         model.module_.topics.extra_prior = torch.tensor([[2.0], [0], [0]])
-    if backend == "torch":
+    if smooth := "smooth" in backend:
+        monkeypatch.setattr(sampler, "_SPARSE", np.inf)
+        monkeypatch.setattr(sampler, "_LEAST_SMOOTH", 0)
+    monkeypatch.setattr(gibbs_collapsed, "suits", lambda *_: backend == "collapsed")
+    if "torch" in backend:
         monkeypatch.setattr(sampler, "gibbs_cpu", gibbs)
-    draws = all_draws(model.sample_posterior(TINY, chains=60, draws=100, thin=3))
-    np.testing.assert_allclose(label_free(draws).mean(0), importance_sampled(model), atol=0.015)
+    posterior = model.sample_posterior(TINY, chains=200, draws=150, thin=3)
+    assert (posterior.smooth_share > 0) == smooth
+    draws = all_draws(posterior)
+    np.testing.assert_allclose(label_free(draws).mean(0), importance_sampled(model, smooth), atol=0.015)
 
 
 @pytest.mark.parametrize("kind", [LDA, GammaPoisson])

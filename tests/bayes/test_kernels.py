@@ -1,5 +1,7 @@
 """Each step of a sweep against its closed form, in numba and in plain torch."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,17 +11,20 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from torchtopics.models.randomness import seeded
-from torchtopics.ops import Counts, gibbs, gibbs_cpu
+from torchtopics.ops import Counts, gibbs, gibbs_collapsed, gibbs_cpu
 from torchtopics.ops.cpu import aligned_width
 
 backends = pytest.mark.parametrize("backend", [gibbs_cpu, gibbs], ids=["numba", "torch"])
 
 
-def swept(backend, counts, prior, n_chains=1, n_sweeps=1, gain=1.0):
+def swept(backend, counts, prior, n_chains=1, n_sweeps=1, gain=1.0, smooth=False):
     (n_docs, n_words), k, width = counts.shape, len(prior), aligned_width(len(prior))
     sizes = [(n_chains, n_docs, width), (n_chains, n_words, width)] * 2 + [(n_chains, width)] * 2
     chains = gibbs.Chains(k, *map(torch.zeros, sizes), torch.ones(n_chains, n_words), torch.zeros(n_words, width))
     chains.doc_prior[:, :k], chains.gain[:, :k] = torch.as_tensor(prior), torch.as_tensor(gain)
+    if smooth:
+        parts = gibbs.Smooth(torch.zeros_like(chains.phi), 3 * chains.word_prior, torch.full((n_chains,), 5.0))
+        chains = replace(chains, smooth=parts)
     with seeded(0, torch.device("cpu")):
         backend.advance(Counts.of(torch.as_tensor(counts)), chains, n_sweeps)
     return chains
@@ -49,6 +54,15 @@ def test_tokens_are_split_in_proportion_to_theta_times_phi(backend, n_topics):
 
 
 @backends
+@pytest.mark.parametrize("n_topics", [1, 20])
+def test_smooth_parts_keep_their_prior_when_the_counts_say_nothing(backend, n_topics):
+    # With one word, both parts of every topic are the same.
+    chains = swept(backend, np.array([[3], [2]]), [1.0] * n_topics, n_chains=4000, n_sweeps=8, smooth=True)
+    assert (chains.smooth.counts <= chains.word_counts).all()
+    assert chains.smooth.counts.sum() / (5 * 4000) == pytest.approx(5 / (5 + gibbs.OWN_PRIOR), abs=0.012)
+
+
+@pytest.mark.parametrize("backend", [gibbs_cpu, gibbs, gibbs_collapsed], ids=["numba", "torch", "collapsed"])
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(
     counts=arrays(np.int64, st.tuples(st.integers(1, 5), st.integers(1, 6)), elements=st.integers(0, 9)).filter(np.any),

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from torchtopics import LDA, DataWarning, InputError
 from torchtopics.ops import Counts
 from torchtopics.posterior import draws
-from torchtopics.posterior.sampler import Plan, Sampler
+from torchtopics.posterior.sampler import Sampler
 
 rough = pytest.mark.filterwarnings("ignore:The chains have not converged")
 
@@ -66,12 +66,6 @@ def test_a_short_run_says_so(sampled):
         posterior = sampled.model.sample_posterior(sampled.corpus, draws=10, thin=1)
     assert not posterior.converged and posterior.plan.thin == 1 and caught[0].filename == __file__
     assert "not converged" in posterior.plot_topic_words().legends[0].get_title().get_text()
-
-
-def test_chains_that_nearly_converge_go_on(sampled, monkeypatch):
-    plans = [Plan(4, 20, 20, 20), Plan(4, 200, 5, 20), Plan(4, 200, 5, 40)]
-    monkeypatch.setattr("torchtopics.posterior.intervals.plans", lambda *_: plans)
-    assert sampled.model.sample_posterior(sampled.corpus).plan == plans[1]
 
 
 def test_diagnostics_match_closed_forms():

@@ -19,7 +19,7 @@ from torchtopics.posterior.draws import Draws, reserve
 _START_WEIGHT = 0.1  # of the fit's counts, so that the chains start with ten times its variance
 _SWEEPS_PER_PRIOR_STEP = 8  # and four times as many collapsed ones, which are cheap beside it
 _SPARSE = 0.25  # a greater word prior leaves the topics smooth enough
-_LEAST_SMOOTH = 0.02  # of the tokens
+_LEAST_SMOOTH = 0.05  # of the tokens
 
 
 @dataclass(frozen=True)
