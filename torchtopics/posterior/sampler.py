@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -153,7 +154,8 @@ class Sampler:
         topics, (n_docs, n_words) = self.module.topics, self.counts.shape
         k, width = topics.n_topics, aligned_width(topics.n_topics)
         sizes = [(n_chains, n_docs, width), (n_chains, n_words, width)] * 2 + [(n_chains, width)] * 2
-        chains = gibbs.Chains(k, *map(topics.table.new_zeros, [*sizes, (n_chains, n_words), (n_words, width)]))
+        tensors: list[Any] = [topics.table.new_zeros(size) for size in [*sizes, (n_chains, n_words), (n_words, width)]]
+        chains = gibbs.Chains(k, *tensors)
         whole_prior = topics.full_prior()
         chains.seeded[:, :k] = (whole_prior - topics.prior[:, None]).clamp_min(0)
         chains.word_counts[..., :k] = _START_WEIGHT * (topics.pseudo_counts - whole_prior).clamp_min(0)
