@@ -19,7 +19,7 @@ from torchtopics.posterior.draws import Draws, reserve
 
 _START_WEIGHT = 0.1  # of the fit's counts, so that the chains start with ten times its variance
 _SWEEPS_PER_PRIOR_STEP = 8  # and four times as many collapsed ones, which are cheap beside it
-_SPARSE = 0.25  # a greater word prior leaves the topics smooth enough
+_SPARSE = 0.25  # a greater word prior means few tokens, where smooth parts make modes that the chains cannot leave
 _LEAST_SMOOTH = 0.05  # of the tokens
 
 
@@ -138,7 +138,7 @@ class Sampler:
     def _try_smooth_parts(self, step: int, warmup: int) -> None:
         """Give the topics smooth parts early in the warm-up, and take them away unless every chain goes on using them.
 
-        A small Dirichlet prior makes most words all but impossible in a topic. Real topics are not so, and their stray
+        A small Dirichlet prior makes most words all but impossible in a topic. Where that is untrue, a topic's stray
         words would be taken for a little of every other topic in every document. Where the topics are that sparse, the
         smooth parts dwindle, but take too long to vanish, and meanwhile keep the rarest words' intervals off zero.
         """
