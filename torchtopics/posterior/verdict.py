@@ -35,7 +35,7 @@ def sentences(diagnostics: pd.DataFrame, names: list[str], remedy: str) -> str:
     others = f" They vouch for the other {len(topics) - len(doubtful):,}." if len(doubtful) < len(topics) else ""
     return (
         f"The chains have not converged on {len(doubtful):,} of {len(topics):,} topics, whose intervals are rough: "
-        f"{named}. There {_figures(doubtful)}, against limits of {MAX_R_HAT} and {MIN_ESS}.{others} {remedy}"
+        f"{named}. In those, {_figures(doubtful)}, against limits of {MAX_R_HAT} and {MIN_ESS}.{others} {remedy}"
     )
 
 
