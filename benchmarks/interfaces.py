@@ -138,7 +138,9 @@ def multiply_adds(rounds: int, out: Any) -> None:
     simd.store(simd.address(out), 16, a + b + c + d + e + f + g + h + i + j + k + m)
 
 
+@patch.object(LDA.module_class, "searches", False)
 def kernels(data: Path, scratch: Path) -> None:
+    """In a fit without the search, whose steps are all alike."""
     rounds, out = 50_000_000, np.full(32, 0.5, np.float32)
     limit = CORES * rounds * 12 * 32 / timed(lambda: multiply_adds(rounds, out), 3)[1]
     print(f"  the cores' limit is {limit / 1e9:.0f} GFLOP/s")

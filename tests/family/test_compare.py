@@ -25,7 +25,7 @@ def test_the_table_holds_each_models_own_figures(labelled):
 
 
 def test_a_fit_that_was_cut_short_has_not_converged(planted):
-    table = compare(planted(n_words=1000, n_topics=20, length=30, prior=0.1).counts, 20, models=["lda"], effort=0.006)
+    table = compare(planted(n_words=1000, n_topics=20, length=30, prior=0.1).counts, 20, models=["lda"], effort=0.002)
     assert not table["converged"].item()
 
 

@@ -158,7 +158,7 @@ def test_a_discrete_latent_of_each_document_is_learned(own, planted):
         return dist.Dirichlet(self.log_alpha.exp()[pyro.sample("kind", dist.Categorical(torch.ones(2)))])
 
     data = corpus_of(corpus, theta, 60)
-    model = own(prior, start=start, guide=guide)(4, **FIT).fit(data)
+    model = own(prior, start=start, guide=guide)(4, effort=3, **FIT).fit(data)
     drawn = poutine.trace(model.pyro_guide).get_trace(data.counts).nodes["kind"]["fn"].probs.argmax(1).numpy()
     assert abs(np.mean(drawn == kinds) - 0.5) > 0.47
     alpha = model.module_.log_alpha.exp().sort().values

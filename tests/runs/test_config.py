@@ -127,7 +127,10 @@ def test_flags_override_switches_and_lists(path):
         ("by: a, b\ndoc-topic-prior: 1e-3", {"by": ["a, b"], "doc_topic_prior": [0.001]}),
         ("keep_words: [-x, --, '[a]', null]", {"keep_words": ["-x", "--", "[a]", "null"]}),
         ("super-topics: 2", {"n_super_topics": 2}),
-        ("n_super_topics: 2\ncheckpoint_seconds: .inf", {"n_super_topics": 2, "checkpoint_seconds": float("inf")}),
+        (
+            "n_super_topics: 2\ncheckpoint_seconds: .inf",
+            {"n_super_topics": 2, "checkpoint_seconds": float("inf"), "word_rules": 1},
+        ),
         ("seed_words: a=b,c", {"seed_words": {"a": ["b", "c"]}}),
         ("data: [a.csv]", {"data": "a.csv"}),
         ("data: [a.csv, '-']", {"data": ["a.csv", "-"]}),

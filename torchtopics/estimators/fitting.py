@@ -176,7 +176,7 @@ class Fitting:
     def _choice(self, documents: Documents, seed: int) -> tuple[int, str]:
         device = device_of(self.device)
         with torch.no_grad():
-            n_topics, reason = documents.ranks.from_leader(lambda: choose_n_topics(documents, seed, device))
+            n_topics, reason = documents.ranks.from_leader(lambda: choose_n_topics(documents, device))
         if self.seeds and n_topics <= len(self.seeds):
             return len(self.seeds) + 1, f"Chose {len(self.seeds) + 1} topics: the seeded ones, and one for the rest."
         return n_topics, reason
@@ -199,8 +199,7 @@ class Fitting:
             start(module, documents, schedule, seed)
             module.check(spaced)
             if module.starts_from_search(spaced):
-                least = 0.5 if module.weights() or self.seeds else 0
-                schedule = planned(1).searching(effort, documents, n_topics, least)
+                schedule = planned(1).searching(effort, documents, n_topics, bool(module.weights()), bool(self.seeds))
         if self.classes is not None:
             given = [None] * len(corpus) if self.labels is None and self.initial else self.labels
             codes = labels.label_codes(given, self.classes, len(corpus), self.arguments["unlabelled"])

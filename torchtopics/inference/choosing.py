@@ -17,23 +17,24 @@ from torchtopics.ops import Counts, backend_for
 
 SIZES = (5, 10, 20, 40, 80, 160)
 _FITS = 16
+_SEED = 0  # not the run's, so that every seed fits the same number of topics
 _WORTH = 0.12  # of the average topic's gain in held-out likelihood, below which a topic is not supported
 _TRIED_PAIRS = 3
 _FULL = 0.9  # the part of a size's topics that must be supported for the next size to be tried
 _ENOUGH_TOKENS, _FOLDS = 5_000, 5  # with fewer held out, the choice is checked on several splits
 
 
-def choose_n_topics(documents: Documents, seed: int, device: torch.device) -> tuple[int, str]:
+def choose_n_topics(documents: Documents, device: torch.device) -> tuple[int, str]:
     """K, and why. It searches at rising sizes, and merges each one's topics while held-out documents allow."""
     n_words, middle = documents.counts.shape[1], SIZES[3]
     plan = Schedule.plan(len(documents), n_words, documents.n_tokens, middle, 1).searching(1, documents, middle)
     topics = Topics(1, n_words)
     topics.prior.copy_(torch.from_numpy(word_prior(documents.frequencies, plan)))
-    whole = Sample(documents, topics.to(device), plan, seed, SIZES[-1])
+    whole = Sample(documents, topics.to(device), plan, _SEED, SIZES[-1])
     sample, held_out = whole.split(0)
     best, reason = 1, "The documents are too few to tell topics apart."
     for size in (size for size in SIZES if 2 * size <= sample.counts.shape[0] and len(held_out[1].values)):
-        rng = np.random.default_rng([seed, size])
+        rng = np.random.default_rng([_SEED, size])
         found, sketches = pooled_fits(sample, size, _FITS, ALONE)
         for _ in range(2):  # once the others have settled, a topic that held their leftovers is no longer needed
             found = sample.fit(found, sample.division(sample.n_large_batches), 12, 0.5, plan.shrink, rng)
@@ -51,12 +52,10 @@ def choose_n_topics(documents: Documents, seed: int, device: torch.device) -> tu
             break
     else:
         reason += " More may recur: ask for them by number." * (best > SIZES[-2])
-    if best > 1 and held_out[1].values.sum() < _ENOUGH_TOKENS:
-        wanted = best
-        while best > 1 and sum(_gain(*whole.split(fold), best) for fold in range(_FOLDS)) <= 0:
-            best = 2 * best // 3
-        if best < wanted:
-            reason += f" With more than {best}, held-out documents are predicted no better than by one topic."
+    if 2 * SIZES[0] <= sample.counts.shape[0] and 0 < held_out[1].values.sum() < _ENOUGH_TOKENS:
+        wanted, best = best, _cross_validated(whole, max(2, best))
+        if best != wanted:
+            reason += f" In so small a corpus that may be chance, and over {_FOLDS} splits {best} predicted best."
     return best, f"Chose {best} topic{'s' * (best > 1)}. {reason}"
 
 
@@ -83,6 +82,19 @@ def _merged(columns: Tensor, kept: int | None, gone: int) -> Tensor:
     if kept is not None:
         result[:, kept] += columns[:, gone]
     return result
+
+
+def _cross_validated(whole: Sample, n_topics: int) -> int:
+    """Go down from `n_topics` while fewer predict better, and to 1 unless some number beats one topic."""
+    best, most = 1, 0.0
+    while n_topics > 1:
+        gain = sum(_gain(*whole.split(fold), n_topics) for fold in range(_FOLDS))
+        if gain > most:
+            best, most = n_topics, gain
+        elif best > 1:
+            break
+        n_topics = 2 * n_topics // 3
+    return best
 
 
 def _gain(sample: Sample, held_out: tuple[Counts, Counts], n_topics: int) -> float:

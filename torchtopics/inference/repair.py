@@ -14,7 +14,7 @@ from torchtopics.inference.short_fits import Sample
 from torchtopics.ops import Counts
 from torchtopics.ops.reference import TINY
 
-_SPLIT_STEPS, _BIRTH_STEPS, _SETTLING_STEPS = 16, 32, 8
+_SPLIT_STEPS, _BIRTH_STEPS, _SETTLING_STEPS = 32, 32, 8
 _OLD_PAIR = 4.0  # times the cost of merging them
 _UNCHANGED = 0.95  # a cosine
 

@@ -35,6 +35,7 @@ class Schedule:
     least_batches: int = 1  # that keep a minibatch within its limits
     weights_from: float = 0.5  # a fraction of the run. Priors that learn too early let one topic swallow the corpus.
     averaging_power: float = 0.0  # an averaged step weighs as its number to this power
+    brevity: float = 1.0  # from 1 for long documents to 2 for titles
     n_fits: int = 0  # of the search
     fit_steps: int = 0
     n_repairs: int = 0
@@ -51,7 +52,7 @@ class Schedule:
         brevity = min(2, max(1, 30 / mean_length))
         # A small corpus is cut in few parts, lest one part say nothing about a topic. In a large one the minibatch
         # grows as the root of the corpus, so the number of passes falls, in the end to below one.
-        few = min(16 // brevity, n_documents // 32, max(4, n_tokens // 8_000))
+        few = min(16 // brevity if n_topics > 1 else 1, n_documents // 32, max(4, n_tokens // 8_000))
         batch_tokens = min(125 * math.sqrt(n_tokens), MAX_BATCH_TOKENS)
         n_batches = int(min(n_documents, max(1, few, n_tokens / batch_tokens, n_rows / MAX_BATCH_DOCUMENTS)))
         # A step must not forget a topic just because the minibatch is too small to hold it.
@@ -71,34 +72,43 @@ class Schedule:
             n_revivals=max(6, min(12, 3000 // n_topics)),  # each costs K^2
             word_prior_power=0.35 / math.sqrt(brevity),
             start_document=0.5 / brevity**2,
+            brevity=brevity,
             least_batches=math.ceil(max(n_tokens / MAX_BATCH_TOKENS, n_rows / MAX_BATCH_DOCUMENTS)),
         )
 
-    def searching(self, effort: float, documents: Documents, n_topics: int, least_part: float = 0) -> "Schedule":
+    def searching(
+        self, effort: float, documents: Documents, n_topics: int, learns: bool = False, seeded: bool = False
+    ) -> "Schedule":
         """The schedule that starts from a search, given this one at an effort of 1 as the measure of cost.
 
-        It takes at least `least_part` of this one's steps, at any effort from `QUICK` up.
+        A model that `learns` more than its topics and a plain prior keeps all of this one's steps, at any effort from
+        `QUICK` up. So does a `seeded` one, whose topics are reviewed before the average and the priors begin.
         """
-        part = min(effort / QUICK, max(least_part, 0.6 * effort ** (0.5 if effort < 1 else 0.75)))
-        n_steps, fit_steps = max(8, round(part * self.n_steps)), max(4, round(64 * min(1, 1.5 * math.sqrt(effort))))
-        cost = fit_steps * min(1, BATCH_TOKENS_A_TOPIC * n_topics * self.n_batches / documents.n_tokens) / self.n_steps
-        step = min(0.25, self.exploring_step * 2 / 3) * min(1, math.sqrt(200 / n_steps))
+        part = min(effort / QUICK, max(learns or seeded, 0.6 * effort ** (0.15 if effort < 1 else 0.75)))
+        n_steps, fit_steps = max(8, round(part * self.n_steps)), max(4, round(64 * min(1, math.sqrt(effort / QUICK))))
+        cost = fit_steps * min(1, BATCH_TOKENS_A_TOPIC * n_topics * self.n_batches / documents.n_tokens) / 240
+        # A quick fit has further to go from its search, so its steps are larger, unless documents are short.
+        haste = min(1.8, max(1, effort**-0.4)) ** (2 - self.brevity)
+        step = min(0.25 * haste, self.exploring_step * 2 / 3) * min(1, math.sqrt(200 / n_steps))
         # With few documents to a topic, which ones belong together is chance, and no repair can be judged.
         plenty = min(1, len(documents) / n_topics / 64)
+        n_fits = min(28, 3.5 / cost / self.brevity**0.6, 4096 / n_topics / (2 - plenty), 190 / math.sqrt(n_topics))
+        # A word's repeats, beyond those of chance, are no new evidence.
+        repeats = min(0.2, max(0, documents.repetition - 0.05))
         return replace(
             self,
             n_steps=n_steps,
-            shrink=self.shrink + 20 * min(documents.repetition, 0.25) * plenty,  # a word's repeats are no new evidence
+            shrink=self.shrink + 25 * repeats * plenty,
             exploring_step=step,
             settling_step=step,
-            averaging_from=0.0,
-            priors_from=0.0,
+            averaging_from=0.6 * seeded,
+            priors_from=0.6 * seeded,
             weights_from=0.0,
             n_averaged=min(n_steps // 2, 64),
             averaging_power=2.0,
             n_revivals=0,
             n_encoder_steps=12,
-            n_fits=max(2, round(effort * min(28, 3.5 / cost, 4096 / n_topics / (2 - plenty)))),
+            n_fits=max(2, round(max(effort, effort**0.7) * n_fits)),
             fit_steps=fit_steps,
             n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.25 else 0,
         )

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from torchtopics.inference.revival import DEAD
 from torchtopics.inference.short_fits import Sample
 from torchtopics.models.priors import prior_draws
 from torchtopics.ops import Counts
@@ -16,7 +17,7 @@ from torchtopics.ops.reference import TINY
 
 _MOST_TOPICS = 256  # with more, documents that mix them all would be too short to show it
 _ANCHORS, _LEAST_COUNT = 12, 20
-_LEAST_MIXED = 0.03  # the part of a typical topic that belongs to others
+_LEAST_MIXED = 0.015  # the part of a typical topic that belongs to others
 _LEAST_PRIOR = 0.2  # below it, enough documents are pure to keep the topics so
 _ROUNDS, _STEPS = 8, 12
 
@@ -25,8 +26,10 @@ def unmix(sample: Sample, topics: Tensor, rng: np.random.Generator) -> tuple[Ten
     """The pure topics and the Dirichlet prior (K,) that suits them, or the topics as they came and None."""
     n_topics, batches = topics.shape[1], sample.division(sample.n_large_batches)
     length = sample.n_tokens / sample.counts.shape[0]
-    if not 1 < n_topics <= min(_MOST_TOPICS, length / 2) or sample.extra_prior.shape[1]:
+    if not 1 < n_topics <= min(_MOST_TOPICS, length / 2):
         return topics, None
+    if (topics[:, : sample.extra_prior.shape[1]].sum(0) < DEAD * topics.sum() / n_topics).any():
+        return topics, None  # a seeded theme that the corpus lacks has no words of its own
     mixing, prior = _mixing(topics), sample.doc_prior(n_topics)
     if mixing.median(1).values.median() * (n_topics - 1) < _LEAST_MIXED:
         return topics, None

@@ -142,9 +142,9 @@ def _add_intervals(topics: list[dict[str, Any]], words: list[str], rows: list[li
 
 def _intervals_note(sampled: Intervals) -> str:
     note = f"Lines are {sampled.summary['level']:.0%} intervals from the sampler, and bars are the fitted model."
-    return (
-        note if sampled.summary["converged"] else f"{note} The chains have not converged, so the intervals are rough."
-    )
+    if doubtful := sampled.summary["doubtful_topics"]:
+        note += f" The chains have not converged for topics {', '.join(map(str, doubtful))}, whose intervals are rough."
+    return note
 
 
 def _held_out_scores(fitted: Fitted, corpus: Corpus | None) -> list[Score]:
