@@ -92,7 +92,9 @@ class Schedule:
         step = min(0.25 * haste, self.exploring_step * 2 / 3) * min(1, math.sqrt(200 / n_steps))
         # With few documents to a topic, which ones belong together is chance, and no repair can be judged.
         plenty = min(1, len(documents) / n_topics / 64)
-        n_fits = min(28, 3.5 / cost / self.brevity**0.6, 4096 / n_topics / (2 - plenty), 190 / math.sqrt(n_topics))
+        is_short = self.brevity > 1.5  # half of such a document is too little to judge a repair by
+        budget = 2.6 if n_topics > 64 else 3.2 if is_short else 3.5  # in plain fits; less where the rest takes longer
+        n_fits = min(28, budget / cost, 4096 / n_topics / (2 - plenty), 190 / math.sqrt(n_topics))
         # A word's repeats, beyond those of chance, are no new evidence.
         repeats = min(0.2, max(0, documents.repetition - 0.05))
         return replace(
@@ -110,7 +112,7 @@ class Schedule:
             n_encoder_steps=12,
             n_fits=max(2, round(max(effort, effort**0.7) * n_fits)),
             fit_steps=fit_steps,
-            n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.25 else 0,
+            n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.25 and not is_short else 0,
         )
 
     def averaging_weight(self, step: int) -> float:
