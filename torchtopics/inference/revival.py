@@ -35,7 +35,7 @@ def _to_larger(distances: Tensor, shares: Tensor) -> Tensor:
 def in_use(topics: Topics) -> Tensor:
     """(K,) whether a topic is seeded, or explains a fair part of the tokens with words unlike any larger topic's."""
     shares, distances = topics.shares(), _hellinger(_common_words(topics))
-    used = (shares >= DEAD / topics.n_topics) & (_to_larger(distances, shares) > 0.3 * distances.median())
+    used = (shares >= DEAD / topics.n_topics) & (_to_larger(distances, shares) > 0.4 * distances.median())
     used[: topics.n_seeded] = True
     return used
 
