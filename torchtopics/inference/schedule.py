@@ -93,7 +93,7 @@ class Schedule:
         # With few documents to a topic, which ones belong together is chance, and no repair can be judged.
         plenty = min(1, len(documents) / n_topics / 64)
         is_short = self.brevity > 1.5  # half of such a document is too little to judge a repair by
-        budget = 2.6 if n_topics > 64 else 3.2 if is_short else 3.5  # in plain fits; less where the rest takes longer
+        budget = 2.0 if n_topics > 64 else 3.2 if is_short else 3.5  # in plain fits; less where the rest takes longer
         n_fits = min(28, budget / cost, 4096 / n_topics / (2 - plenty), 190 / math.sqrt(n_topics))
         # A word's repeats, beyond those of chance, are no new evidence.
         repeats = min(0.2, max(0, documents.repetition - 0.05))
