@@ -1,9 +1,10 @@
 """What the benchmarks share: the corpora, their splits, and a clock."""
 
+import argparse
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,3 +72,11 @@ def sample_topics(peer: Any, counts: Any, n_topics: int, sweeps: int = 500) -> t
             topics[:, np.array(list(peer.used_vocabs), int)] += [peer.get_topic_word_dist(k) for k in range(n_topics)]
 
     return topics, timed(sample)[1]
+
+
+def parts_parser(description: str, parts: Collection[str], flag: str = "--parts") -> argparse.ArgumentParser:
+    """Takes the data folder, and which of a script's parts to run."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument(flag, nargs="+", choices=parts, default=list(parts))
+    return parser

@@ -5,7 +5,6 @@ python benchmarks/family.py DATA_FOLDER [--models pachinko ...]
 Perplexity is of the test documents' held-out halves, from each system's own proportions for the other halves.
 """
 
-import argparse
 import warnings
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 import scipy.special
-from common import read_split, sample_topics, timed, token_lists
+from common import parts_parser, read_split, sample_topics, timed, token_lists
 
 from torchtopics import PLSA, NaiveBayes, Pachinko, UnigramMixture
 
@@ -92,10 +91,7 @@ def naive_bayes(data: Path) -> None:
 
 def main() -> None:
     races = {"pachinko": pachinko, "unigram-mixture": unigram_mixture, "plsa": plsa, "naive-bayes": naive_bayes}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--models", nargs="+", choices=races, default=list(races))
-    arguments = parser.parse_args()
+    arguments = parts_parser(__doc__, races, "--models").parse_args()
     warnings.simplefilter("ignore")
     for name in arguments.models:
         races[name](arguments.data)

@@ -3,7 +3,6 @@
 python benchmarks/interfaces.py DATA_FOLDER [--parts python commands embedding kernels]
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from unittest.mock import patch
 import numpy as np
 import scipy.sparse
 import torch
-from common import CORES, FILES, read_split, timed
+from common import CORES, FILES, parts_parser, read_split, timed
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.neighbors import NearestNeighbors
@@ -170,10 +169,7 @@ def kernels(data: Path, scratch: Path) -> None:
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (python, commands, embedding, kernels)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
+    arguments = parts_parser(__doc__, parts).parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts:
         print(f"\n{part}")

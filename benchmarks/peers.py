@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from common import CORES, Split, read_split, sample_topics, timed, token_lists
+from common import CORES, Split, parts_parser, read_split, sample_topics, timed, token_lists
 
 from torchtopics import LDA, GammaPoisson
 from torchtopics.evaluation.coherence import npmi
@@ -118,9 +118,7 @@ def table(arguments: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parts = {"curves": curves, "table": table}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser = parts_parser(__doc__, parts)
     parser.add_argument("--plot", default=Path(__file__).parents[1] / "docs/images/race.png")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

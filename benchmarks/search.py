@@ -3,7 +3,6 @@
 python benchmarks/search.py DATA_FOLDER [--parts recurrence agreement own]
 """
 
-import argparse
 import inspect
 import re
 import warnings
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import read_split, timed
+from common import parts_parser, read_split, timed
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.pairwise import cosine_similarity
 
@@ -67,10 +66,7 @@ def own(data: Path) -> None:
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (recurrence, agreement, own)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
+    arguments = parts_parser(__doc__, parts).parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts:
         parts[part](arguments.data)
