@@ -52,7 +52,7 @@ def test_imports_point_down_and_make_no_circle():
 def test_an_estimator_has_one_line_of_ancestors():
     for name in torchtopics.MODELS.values():
         ours = [kind for kind in getattr(torchtopics, name).__mro__ if kind.__module__.startswith("torchtopics")]
-        assert len(ours) <= 3 and all(kind.__bases__ == (parent,) for kind, parent in pairwise(ours))
+        assert len(ours) <= 4 and all(kind.__bases__ == (parent,) for kind, parent in pairwise(ours))
 
 
 def test_help_imports_nothing_heavy():

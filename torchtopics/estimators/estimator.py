@@ -2,25 +2,24 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import wraps
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.exceptions import NotFittedError
+from sklearn.base import clone
 from tqdm import tqdm
 
 from torchtopics.analysis import documents, groups, recommending
 from torchtopics.analysis.stability import SAME_TOPIC, stability
 from torchtopics.checkpoints import Checkpoint
-from torchtopics.data import Corpus, TextOptions, as_corpus
+from torchtopics.data import Corpus
 from torchtopics.errors import InputError, positive_number, warn, whole_number
+from torchtopics.estimators.base import DocumentEstimator, from_record
 from torchtopics.estimators.fitting import Fitting
 from torchtopics.evaluation import advice, scores, selection, words
 from torchtopics.evaluation.completion import halves, log_likelihood
@@ -35,7 +34,7 @@ from torchtopics.models.topics import MAX_TOPICS
 from torchtopics.ops import device_of, kernel_threads
 from torchtopics.posterior import simulation
 from torchtopics.report import views
-from torchtopics.saving import UNSAVED, save
+from torchtopics.saving import save
 
 _PER_CALL = ("effort", "random_state", "validation_docs", "unlabelled")  # all that `partial_fit` reads anew
 _Arguments = ParamSpec("_Arguments")
@@ -54,16 +53,12 @@ def on_record(
     return method
 
 
-def from_record(name: str) -> Any:
-    return property(attrgetter(f"record.{name}"))
-
-
 def fitted_prior(name: str) -> Any:
     return property(lambda self: self.record.prior(name))
 
 
 @dataclass(repr=False, eq=False)
-class TopicEstimator(TransformerMixin, BaseEstimator):
+class TopicEstimator(DocumentEstimator[Fitted]):
     """A subclass names its `module_class`, and adds its own arguments as fields. See docs/api.md."""
 
     module_class: ClassVar[type[TopicModel]]
@@ -71,24 +66,7 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
     n_topics: int | Literal["auto"] = 20
     _: KW_ONLY
     topic_word_prior: Any = None
-    weighting: str | None = None
-    effort: float = 1.0
-    random_state: Any = None
-    device: Any = "auto"
-    log_dir: str | os.PathLike[str] | None = None
-    log_columns: Sequence[str] = ()
     validation_docs: int | None = None
-    language: str = "auto"
-    stop_words: Sequence[str] | None = None
-    keep_words: Sequence[str] | None = None
-    min_df: int | float | None = None
-    max_df: int | float | None = None
-    max_words: int | None = None
-    tokenizer: Callable[[str], Any] | None = None
-    phrases: bool | Sequence[str] | None = None
-    lemmas: bool | None = None
-    deduplicate: bool | None = None
-    word_rules: int | None = None
 
     components_ = from_record("components")
     topic_recurrence_ = from_record("recurrence")
@@ -96,10 +74,6 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
     n_topics_reason_ = from_record("reason")
     effort_advice_ = property(on_record(advice.effort_advice))
     token_shares_ = from_record("token_shares")
-    vocabulary_ = from_record("vocabulary")
-    n_features_in_ = from_record("lexicon.n_features")
-    lexicon_ = from_record("lexicon")
-    weighting_ = from_record("weighting")
     fingerprint_ = from_record("fingerprint")
     validation_rows_ = from_record("validation_rows")
     unknown_tokens_ = from_record("unknown_tokens")
@@ -228,13 +202,6 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
         return np.array(self.topic_names, object)
 
     @property
-    def record(self) -> Fitted:
-        """All that the last fit gave."""
-        if not hasattr(self, "record_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit, or load a saved model.")
-        return self.record_
-
-    @property
     def topic_names(self) -> list[str]:
         """By default each topic's number and top words. Set K names, or a mapping from some numbers to theirs."""
         return self.record.topic_names
@@ -249,22 +216,10 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
         return Embedder(self.module_, self.weighting_)
 
     @property
-    def history_(self) -> pd.DataFrame:
-        """The ELBO per token and the other logged figures, by step."""
-        return pd.DataFrame(self.record.history).set_index("step")
-
-    @property
     def n_topics_in_use_(self) -> int:
         """How many topics hold a tenth of an even share of the tokens, and do not repeat a larger one."""
         with kernel_threads():
             return int(in_use(self.module_.topics).sum())
-
-    def training_corpus(self, data: Any, checkpoint: Any = None, ranks: Ranks = ALONE) -> Corpus:
-        """The data with a vocabulary of its own, by the word options and by the rules that a checkpoint had."""
-        options = {field.name: getattr(self, field.name) for field in fields(TextOptions)}
-        if checkpoint is not None and self.word_rules is None:
-            options["word_rules"] = (ranks.from_leader(Checkpoint.of(checkpoint).record) or {}).get("word_rules")
-        return as_corpus(data, TextOptions(**options))
 
     def fitting(self, corpus: Corpus, y: Any = None, initial: Fitted | None = None) -> Fitting:
         """The work of `fit`, or with an `initial` model that of `partial_fit`. A subclass may add to it."""
@@ -274,26 +229,12 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
         described = type(self).__name__, self.settings(), self.module_class, n_topics
         return Fitting(*described, corpus, initial, self.random_state, self.device, self.log_dir, self.log_columns)
 
-    def settings(self) -> dict[str, Any]:
-        """The arguments that describe the model, not the machine, as plain JSON values."""
-        return {
-            name: _plain(value)
-            for name, value in self.get_params(deep=False).items()
-            if name not in UNSAVED and not isinstance(value, np.random.RandomState | np.random.Generator)
-        }
-
     def _as_fitted(self) -> dict[str, Any]:
         """The arguments that shaped the fitted model, since `set_params` may change them and leave it as it is."""
         return {name: value for name, value in self.record.arguments.items() if name not in _PER_CALL}
 
     def _refit(self, corpus: Corpus, **changes: Any) -> Fitted:
         return clone(self).set_params(**changes, log_dir=None).fit(corpus).record
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags
 
     def _repr_html_inner(self) -> str:
         """scikit-learn's hook for notebooks: its own diagram until the model is fitted, and then the topics."""
@@ -302,13 +243,3 @@ class TopicEstimator(TransformerMixin, BaseEstimator):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         html = getattr(self, "_repr_html_", None)  # absent under sklearn.set_config(display="text")
         return {"text/plain": repr(self)} | ({"text/html": html()} if html else {})
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {_plain(key): _plain(item) for key, item in value.items()}
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, Collection) and not isinstance(value, str):
-        return list(map(_plain, sorted(value) if isinstance(value, set | frozenset) else value))
-    return value
