@@ -91,11 +91,12 @@ def _gradient(columns: Any, values: Any, first: int, last: int, left: Any, table
     """out += sum_v x_v table_v / (left . table_v), over one row's non-zeros."""
     if first == last:
         return
-    # A constant width unrolls the loops over the topics, which pays where they are short.
+    # A constant width unrolls the loops over the topics, which pays where they are short. As a bare literal it
+    # would be a type of its own to numba, which would compile the function again for each.
     if width == 32:
-        _accumulate(columns, values, first, last, left, table, 32, out)
+        _accumulate(columns, values, first, last, left, table, np.int64(32), out)
     elif width == 64:
-        _accumulate(columns, values, first, last, left, table, 64, out)
+        _accumulate(columns, values, first, last, left, table, np.int64(64), out)
     else:
         _accumulate(columns, values, first, last, left, table, width, out)
 

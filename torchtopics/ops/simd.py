@@ -12,14 +12,16 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
 
 intrinsic: Any = numba.extending.intrinsic  # its stubs keep the typing context, which callers do not pass
-inlined: Any = numba.njit(forceinline=True, error_model="numpy")
+njit: Any = numba.njit  # its stubs lack the options on wrappers
+# Only kernels call these, and the wrappers for Python and C would take as long to compile as the functions do.
+inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Lanes(types.Type):
@@ -66,22 +68,30 @@ def _unary(emit: Callable[..., Any], source: Lanes = floats, result: Any = float
     return intrinsic(lambda _, x: _lanewise(emit, source, result, x))
 
 
-def _operator(symbol: Any, source: Lanes, instruction: str) -> None:
-    flags = {"flags": ("contract",)} if source == floats else {}  # lets a * b + c fuse, and reorders nothing
+def _operator(symbol: Any, instructions: dict[Lanes, str]) -> None:
+    """Emit an operator where it is used. An `overload` would compile a function for each pair of operand types."""
 
-    def emit(builder: Any, x: Any, y: Any) -> Any:
-        return getattr(builder, instruction)(x, y, **flags)
+    def result(x: Any, y: Any) -> Lanes | None:
+        return next((kind for kind in instructions if kind in (x, y)), None)
 
-    apply = intrinsic(lambda _, x, y: _lanewise(emit, source, source, x, y))
-    overload(symbol, jit_options={"forceinline": True})(
-        lambda x, y: (lambda x, y: apply(x, y)) if source in (x, y) else None
-    )
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = signature.return_type
+        flags = {"flags": ("contract",)} if kind == floats else {}  # lets a * b + c fuse, and reorders nothing
+        x, y = (_broadcast(context, builder, *pair, kind) for pair in zip(values, signature.args, strict=True))
+        return getattr(builder, instructions[kind])(x, y, **flags)
+
+    type_callable(symbol)(lambda _: result)
+    for operands in (Lanes, types.Any), (types.Number, Lanes), (types.Boolean, Lanes):
+        lower_builtin(symbol, *operands)(generate)
 
 
-for _symbol, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _operator(getattr(operator, _symbol), floats, _instruction)
-for _symbol, _instruction in {"add": "add", "mul": "mul", "xor": "xor", "lshift": "shl", "rshift": "lshr"}.items():
-    _operator(getattr(operator, _symbol), integers, _instruction)
+_operator(operator.add, {floats: "fadd", integers: "add"})
+_operator(operator.mul, {floats: "fmul", integers: "mul"})
+_operator(operator.sub, {floats: "fsub"})
+_operator(operator.truediv, {floats: "fdiv"})
+_operator(operator.xor, {integers: "xor"})
+_operator(operator.lshift, {integers: "shl"})
+_operator(operator.rshift, {integers: "lshr"})
 
 
 def _llvm(builder: Any, name: str, value: Any) -> Any:

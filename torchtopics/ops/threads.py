@@ -5,31 +5,44 @@ claim blocks of rows from a shared counter, so the result never depends on the n
 """
 
 import ctypes
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from torchtopics.ops.simd import fetch_add, inlined
+from torchtopics.ops.simd import fetch_add, inlined, njit
 
 _WORK_PER_THREAD = 200_000  # multiply-adds; less is done before another thread has woken
 _allowed: ContextVar[int] = ContextVar("allowed", default=0)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, and keep the machine code between runs where a folder is writable."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    """Compile on first use, and keep the machine code between runs where a folder is writable.
+
+    numba drops that code only when the kernel's own file changes, though the code also holds functions and constants
+    from the rest of this package. So their source joins the file's stamp.
+    """
+    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):
         compiled.enable_caching()
+        index = compiled._cache._cache_file
+        index._source_stamp = index._source_stamp, _source_digest()
     return compiled
+
+
+@cache
+def _source_digest() -> str:
+    sources = (file.read_bytes() for file in files("torchtopics.ops").iterdir() if file.name.endswith(".py"))
+    return hashlib.sha256(b"".join(sorted(sources))).hexdigest()
 
 
 @inlined

@@ -1,0 +1,34 @@
+import importlib
+import shutil
+import sys
+from pathlib import Path
+
+from torchtopics.ops import threads
+
+KERNEL = """
+from torchtopics.ops.threads import kernel
+from constants import STEP
+
+@kernel
+def stepped(x):
+    return x + STEP
+"""
+
+
+def test_cached_machine_code_is_dropped_when_another_file_of_the_operations_changes(tmp_path, monkeypatch):
+    package = shutil.copytree(Path(threads.__file__).parent, tmp_path / "ops", ignore=shutil.ignore_patterns("__*"))
+    (package / "adding.py").write_text(KERNEL)
+    monkeypatch.syspath_prepend(package)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(threads, "files", lambda name: package)
+    monkeypatch.setattr(threads, "_source_digest", threads._source_digest.__wrapped__)
+
+    def run(step):
+        (package / "constants.py").write_text(f"STEP = {step}")
+        importlib.invalidate_caches()
+        stepped = importlib.import_module("adding").stepped
+        result = stepped(1), len(stepped.stats.cache_hits)
+        del sys.modules["adding"], sys.modules["constants"]
+        return result
+
+    assert [run(1), run(1), run(2)] == [(2, 0), (2, 1), (3, 0)]
