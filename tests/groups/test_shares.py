@@ -90,7 +90,7 @@ def test_a_format_settles_the_order_and_gaps_are_reported(news):
     [
         ({"by": "dusk"}, "no column 'dusk'"),
         ({"by": [1, 2]}, "each of the 1,000"),
-        ({"by": "date", "freq": "decade"}, "freq must be"),
+        ({"by": "date", "freq": "fortnight"}, "freq must be"),
         ({"by": "desk", "weight": "words"}, "weight must be"),
         ({"by": "desk", "confidence": 95}, "confidence must"),
     ],

@@ -11,6 +11,7 @@ from torchtopics.analysis import effects, shares
 from torchtopics.analysis.documents import proportions
 from torchtopics.data import Corpus
 from torchtopics.data.covariates import typed
+from torchtopics.data.periods import in_periods
 from torchtopics.data.variables import Units, units, variables
 from torchtopics.fitted import Fitted
 
@@ -45,7 +46,7 @@ def topic_shares(
         `documents`. A period goes by its first day. `attrs` holds the `weight` and the `confidence`.
     """
     corpus = fitted.corpus(data)
-    groups = shares.grouping(variables(corpus, by, "by"), freq, date_format)
+    groups = in_periods(variables(corpus, by, "by"), freq, date_format)
     chosen = units(corpus, groups, fitted.lengths(corpus), weight, cluster)
     table = shares.topic_shares(_proportions(fitted, corpus, chosen), chosen, fitted.topic_names, confidence)
     table.attrs = {"weight": weight, "confidence": confidence}

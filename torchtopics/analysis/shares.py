@@ -8,8 +8,7 @@ import pandas as pd
 import scipy.sparse
 from scipy.special import stdtrit
 
-from torchtopics.data import dates
-from torchtopics.data.variables import Units, categories, without_placeholders
+from torchtopics.data.variables import Units, categories
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import unique_names
 
@@ -17,15 +16,6 @@ COLUMNS = ("topic", "name", "share", "low", "high", "documents")
 
 Blocks = Iterable[np.ndarray]
 """The documents' topic proportions in order, in pieces of (rows, K)."""
-
-
-def grouping(table: pd.DataFrame, freq: str | None, date_format: str | None) -> pd.DataFrame:
-    """The table with each date replaced by its period's first day."""
-    freq, table = dates.frequency(freq), table.copy()
-    for name in dates.date_columns(table, bool(freq or date_format)):
-        days = dates.read_dates(without_placeholders(table[name]), date_format, freq or "year")
-        table[name] = dates.periods(days, freq).astype("datetime64[s]")
-    return table
 
 
 def check_confidence(confidence: float) -> None:

@@ -1,4 +1,4 @@
-"""Dates as people write them, read without guessing, and the periods that they fall in."""
+"""Dates as people write them, read without guessing."""
 
 import re
 from contextlib import suppress
@@ -10,8 +10,7 @@ import pandas as pd
 from torchtopics.data.variables import without_placeholders
 from torchtopics.errors import InputError
 
-FREQUENCIES = ("day", "week", "month", "quarter", "year")
-_MOST_PERIODS = 60  # when the frequency is left open
+UNITS = ("day", "week", "month", "quarter", "year")
 
 _TIME = r"(?i)[T\s]\s*\d{1,2}[:時]\d{2}[\d:.,分秒]*(\s*[ap]m)?(\s*(Z|UTC?|GMT|[A-Z]{1,3}T)\b)?(\s*[+-]\d\d(:?\d\d)?)?"
 _WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\(.*\)"
@@ -72,25 +71,6 @@ def read_dates(values: pd.Series, date_format: str | None = None, freq: str = "y
         found = _only_reading(list(texts), examples, values.name, freq)
         days = [found[place] for place in places]
     return np.array([*days, None], "datetime64[D]")[codes]
-
-
-def periods(days: np.ndarray, freq: str | None) -> np.ndarray:
-    """The first day of each date's period. Weeks start on Monday. With no `freq`, the finest that gives few periods."""
-    if freq is None:
-        distinct = np.unique(days)
-        freq = next((f for f in FREQUENCIES if len(np.unique(periods(distinct, f))) <= _MOST_PERIODS), "year")
-    if freq == "week":
-        return days - (days.astype(np.int64) + 3) % 7  # day 0 was a Thursday
-    unit = {"day": "D", "month": "M", "quarter": "3M", "year": "Y"}[freq]
-    return days.astype(f"datetime64[{unit}]").astype("datetime64[D]")
-
-
-def frequency(freq: str | None) -> str | None:
-    """One of `FREQUENCIES`, from itself or from its initial, as pandas has it."""
-    spellings = {spelling: name for name in FREQUENCIES for spelling in (name, name[0], f"{name[0]}s", f"{name[0]}e")}
-    if freq is not None and str(freq).lower() not in spellings:
-        raise InputError(f"freq must be one of {', '.join(FREQUENCIES)}, not {freq!r}.")
-    return freq and spellings[freq.lower()]
 
 
 def _counted_days(written: pd.Series, date_format: str | None, name: object) -> np.ndarray | None:
@@ -168,6 +148,6 @@ def _only_reading(texts: list[str], examples: list[str], name: object, freq: str
                 f"The dates in {name!r} could be {_ORDERS[form[:2]]} or {_ORDERS[other[:2]]}: {examples[place]!r} is "
                 f"either {days[place]:%Y-%m-%d} or {rival[place]:%Y-%m-%d}. {remedy}"
             )
-    if FREQUENCIES.index(unit := _COARSE.get(form, "day")) > FREQUENCIES.index(freq):
+    if UNITS.index(unit := _COARSE.get(form, "day")) > UNITS.index(freq):
         raise InputError(f"The dates in {name!r} give only the {unit}, so they have no {freq}. Choose freq {unit!r}.")
     return days

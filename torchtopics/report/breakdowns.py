@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from torchtopics.analysis.groups import topic_shares
-from torchtopics.analysis.shares import grouping
 from torchtopics.data import Corpus
+from torchtopics.data.periods import in_periods
 from torchtopics.data.variables import variables
 from torchtopics.errors import InputError
 from torchtopics.fitted import Fitted
@@ -27,7 +27,7 @@ def groups_of(corpus: Corpus, by: Sequence[str], freq: str | None, date_format: 
             raise InputError("--freq and --date-format apply to a column of dates. Name one with --by.")
         return pd.DataFrame()
     names = [require_column(list(corpus.columns), name, "--by") for name in by]
-    table = grouping(variables(corpus, corpus.columns[list(dict.fromkeys(names))], "--by"), freq, date_format)
+    table = in_periods(variables(corpus, corpus.columns[list(dict.fromkeys(names))], "--by"), freq, date_format)
     for name, values in table.items():
         if not 0 < (count := values.nunique()) <= MAX_GROUPS:
             remedy = "Choose a longer --freq." if values.dtype.kind == "M" else "Name a column of groups or of dates."
