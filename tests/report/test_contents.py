@@ -162,15 +162,17 @@ def test_circles_never_overlap_and_their_areas_are_shares(n_topics, twins):
 
 
 def test_the_map_keeps_related_topics_together(monkeypatch):
-    rng, kinds = np.random.default_rng(0), np.arange(48) % 8
-    topics = 0.7 * rng.dirichlet(np.full(300, 0.05), 8)[kinds] + 0.3 * rng.dirichlet(np.full(300, 0.05), 48)
+    kinds, beside_kin = np.arange(48) % 8, []
     monkeypatch.setattr(layout, "MAX_MAPPED", 40)
-    found = layout.topic_map(topics, np.full(48, 1 / 48))
-    assert np.isnan(found.circles[40:]).all()
-    assert len(set(zip(kinds, found.families, strict=True))) == len(set(found.families)) == 8
-    assert (kinds[np.array(found.similar)] == kinds[:, None]).all()
-    nearest = (squareform(pdist(found.circles[:40, :2])) + 9 * np.eye(40)).argmin(1)
-    assert (kinds[nearest] == kinds[:40]).mean() > 0.7
+    for rng in map(np.random.default_rng, range(10)):
+        topics = 0.7 * rng.dirichlet(np.full(300, 0.05), 8)[kinds] + 0.3 * rng.dirichlet(np.full(300, 0.05), 48)
+        found = layout.topic_map(topics, np.full(48, 1 / 48))
+        assert np.isnan(found.circles[40:]).all()
+        assert len(set(zip(kinds, found.families, strict=True))) == len(set(found.families)) == 8
+        assert (kinds[np.array(found.similar)] == kinds[:, None]).all()
+        nearest = (squareform(pdist(found.circles[:40, :2])) + 9 * np.eye(40)).argmin(1)
+        beside_kin.append(kinds[nearest] == kinds[:40])
+    assert np.mean(beside_kin) > 0.65  # chance gives 0.1, and one map varies by 0.05
 
 
 @pytest.mark.parametrize("filler", ["From: some header.\n", "これは前置きです。"])

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial import KDTree
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
+from scipy.special import entr, softmax
 
 from torchtopics.evaluation.words import top_columns
 
@@ -60,15 +61,37 @@ def _coordinates(cosines: np.ndarray) -> np.ndarray:
 
 
 def _flatten(points: np.ndarray) -> np.ndarray:
-    """(n, 2) places that keep neighbours together. Principal axes alone would heap most topics in one corner."""
-    from sklearn.manifold import TSNE
+    """(n, 2) places that keep neighbours together. Principal axes alone would heap most topics in one corner.
 
-    if len(points) < 5 or np.ptp(points[:, 0]) < 1e-3:
+    It is exact t-SNE (van der Maaten and Hinton 2008). To import scikit-learn's takes longer than most whole reports.
+    """
+    n = len(points)
+    if n < 5 or np.ptp(points[:, 0]) < 1e-3:
         return np.pad(points, ((0, 0), (0, 1)))[:, :2]
-    perplexity = min(len(points) / 3, 1.2 * len(points) ** 0.5)
-    start = points[:, :2] / points[:, 0].std() * 1e-4
-    tsne = TSNE(perplexity=perplexity, init=start, learning_rate=10 + len(points) / 10, max_iter=500, random_state=0)
-    return tsne.fit_transform(points).astype(np.float64)
+    wanted = _neighbour_chances(points, perplexity=min(n / 3, 1.2 * n**0.5)).astype(np.float32)
+    places = (points[:, :2] / points[:, 0].std() * 1e-2).astype(np.float32)
+    velocity, ones = np.zeros_like(places), np.ones((n, 1), np.float32)
+    for exaggeration, steps in (4, 50), (1, 250):
+        attraction = exaggeration * wanted
+        for _ in range(steps):
+            squares = (places**2).sum(1, keepdims=True)
+            nearness = 1 / (np.hstack([places, squares + 1, ones]) @ np.hstack([-2 * places, ones, squares]).T)
+            pulls = (attraction - nearness / (nearness.sum() - n)) * nearness
+            np.fill_diagonal(pulls, 0)
+            velocity = 0.8 * velocity + n / exaggeration * (pulls @ places - pulls.sum(1, keepdims=True) * places)
+            places += velocity
+    return places.astype(np.float64)
+
+
+def _neighbour_chances(points: np.ndarray, perplexity: float) -> np.ndarray:
+    """(n, n), symmetric and summing to 1: a Gaussian about each point, as wide as holds `perplexity` neighbours."""
+    distances = squareform(pdist(points, "sqeuclidean"))
+    np.fill_diagonal(distances, np.inf)
+    log_precisions = np.zeros((len(points), 1))
+    for halving in range(16):
+        chances = softmax(-distances * np.exp(log_precisions), axis=1)
+        log_precisions += np.sign(entr(chances).sum(1, keepdims=True) - np.log(perplexity)) * 8 / 2**halving
+    return (chances + chances.T) / (2 * len(points))
 
 
 def pack(places: np.ndarray, shares: np.ndarray) -> np.ndarray:
