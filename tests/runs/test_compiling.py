@@ -3,7 +3,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from torchtopics.ops import threads
+import numba
+
+from torchtopics import LDA
+from torchtopics.ops import cpu, threads, warming
 
 KERNEL = """
 from torchtopics.ops.threads import kernel
@@ -27,8 +30,24 @@ def test_cached_machine_code_is_dropped_when_another_file_of_the_operations_chan
         (package / "constants.py").write_text(f"STEP = {step}")
         importlib.invalidate_caches()
         stepped = importlib.import_module("adding").stepped
-        result = stepped(1), len(stepped.stats.cache_hits)
+        result = threads.awaits_caching(stepped), stepped(1), len(stepped.stats.cache_hits)
         del sys.modules["adding"], sys.modules["constants"]
         return result
 
-    assert [run(1), run(1), run(2)] == [(2, 0), (2, 1), (3, 0)]
+    assert [run(1), run(1), run(2)] == [(True, 2, 0), (False, 2, 1), (True, 3, 0)]
+
+
+def test_warming_compiles_just_what_a_fit_calls(corpus, monkeypatch):
+    calls, launch = set(), cpu.launch
+
+    def noted(kernel, work, *arguments):
+        calls.add((kernel.__name__, *map(numba.typeof, arguments)))
+        launch(kernel, work, *arguments)
+
+    monkeypatch.setattr(cpu, "launch", noted)
+    warming.compile_step()
+    warming.compile_gradients()
+    warmed = calls.copy()
+    calls.clear()
+    LDA(4, effort=0.3, random_state=0, device="cpu").fit_transform(corpus.counts)
+    assert calls == warmed and not warming.is_due("cpu")

@@ -13,7 +13,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any, NoReturn
 
-from torchtopics.cli import commands
+from torchtopics.cli import commands, process
 from torchtopics.cli.terminal import Escaping, escaped, say
 from torchtopics.errors import DataWarning, InputError
 
@@ -32,7 +32,9 @@ def _show_warning(shown: set[str], message: Any, category: type[Warning], *_: An
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+    """Run a command, and return its exit status. Without `argv`, the process is taken to be the command's own."""
+    if argv is None:
+        process.own()
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="torchtopics", description="Topic models on PyTorch and Pyro.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -40,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name in COMMANDS:
             module = import_module(f"{commands.__name__}.{name}")
             subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
-            module.add_arguments(subparser)
+            if name in argv:  # declaring every command's flags would take a fifth of the quickest one's time
+                module.add_arguments(subparser)
         arguments = parser.parse_args(argv)
         module = import_module(f"{commands.__name__}.{arguments.command}")
         if hasattr(module, "configure"):

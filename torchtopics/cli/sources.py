@@ -2,6 +2,7 @@
 
 import argparse
 import glob
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,13 @@ def absolute(data: Data) -> Data:
 
 def can_read_again(data: Data) -> bool:
     return all(map(_can_read_again, _each(data)))
+
+
+def file_bytes(data: Data | None) -> float:
+    """The size of sources that are all plain files. That of any others is not known, and counts as infinite."""
+    if data is None or not can_read_again(data):
+        return math.inf
+    return sum(path.stat().st_size if path.is_file() else math.inf for path in map(Path, _each(data)))
 
 
 def is_store(data: Data) -> bool:

@@ -6,7 +6,7 @@ import shlex
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,18 +33,16 @@ from torchtopics.ops import describe_device, device_of
 _FOR_EACH_RUN = ("effort", "device")  # the model arguments that may differ from those of --init
 
 
-def train(arguments: argparse.Namespace) -> int:
-    if not arguments.checkpoint_seconds >= 0:
-        raise InputError(f"--checkpoint-seconds must be 0 or more, not {arguments.checkpoint_seconds}.")
+def train(arguments: argparse.Namespace, read_corpus: Callable[[], Corpus]) -> int:
     with join(arguments.device) as ranks, _quiet(ranks):
-        return Run(arguments, ranks).complete()
+        return Run(arguments, ranks, read_corpus).complete()
 
 
 class Run:
     """Every rank reads and trains. Only the leader touches the folder."""
 
-    def __init__(self, arguments: argparse.Namespace, ranks: Ranks) -> None:
-        self.arguments, self.ranks, self.signals = arguments, ranks, Signals()
+    def __init__(self, arguments: argparse.Namespace, ranks: Ranks, read_corpus: Callable[[], Corpus]) -> None:
+        self.arguments, self.ranks, self.read_corpus, self.signals = arguments, ranks, read_corpus, Signals()
         self.device = device_of(arguments.device)
         self.model = _initial_model(arguments) if arguments.init else _new_model(arguments)
         self.folder = RunFolder(Path(arguments.out or ""))
@@ -55,10 +53,6 @@ class Run:
         result = ranks.from_leader(self._inspect) if arguments.out else None
         if arguments.data is None:
             _use_demo(arguments)
-        arguments.data = sources.absolute(arguments.data)  # so that the run can be resumed from any folder
-        for name in ("init", "vocabulary"):
-            if getattr(arguments, name):
-                setattr(arguments, name, str(Path(getattr(arguments, name)).absolute()))
         if result is not None and not wants_more(result["identity"], self.model.settings()):
             return self._leave_finished(result)
         corpus, labels = self._read()
@@ -117,7 +111,7 @@ class Run:
 
     def _read(self) -> tuple[Corpus, Any]:
         arguments = self.arguments
-        corpus = options.read_for(self.model, arguments) if arguments.init else options.read_corpus(arguments)
+        corpus = options.read_for(self.model, arguments) if arguments.init else self.read_corpus()
         check_report_options(corpus, arguments)
         arguments.layout = corpus.layout and corpus.layout.options()
         if arguments.label_column is None:

@@ -39,6 +39,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+def awaits_caching(compiled: Any) -> bool:
+    """Whether a `kernel` has a place to keep its machine code, and nothing current there."""
+    index = getattr(compiled._cache, "_cache_file", None)
+    return index is not None and not index._load_index()
+
+
 @cache
 def _source_digest() -> str:
     sources = (file.read_bytes() for file in files("torchtopics.ops").iterdir() if file.name.endswith(".py"))

@@ -6,6 +6,7 @@ from pathlib import Path
 from torchtopics.cli import flags, options, sources
 from torchtopics.cli.commands.report import add_report_options
 from torchtopics.cli.config import RESOLVED, read_config
+from torchtopics.cli.starting import started
 from torchtopics.errors import InputError
 
 
@@ -62,6 +63,14 @@ def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) ->
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from torchtopics.cli.training import train
+    if not arguments.checkpoint_seconds >= 0:
+        raise InputError(f"--checkpoint-seconds must be 0 or more, not {arguments.checkpoint_seconds}.")
+    if arguments.data is not None:
+        arguments.data = sources.absolute(arguments.data)  # so that the run can be resumed from any folder
+    for name in ("init", "vocabulary"):
+        if getattr(arguments, name):
+            setattr(arguments, name, str(Path(getattr(arguments, name)).absolute()))
+    with started(arguments) as read_corpus:
+        from torchtopics.cli.training import train
 
-    return train(arguments)
+        return train(arguments, read_corpus)

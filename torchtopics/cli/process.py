@@ -1,0 +1,116 @@
+"""What the command does to its own process to start and end sooner. A program that calls `main` keeps its own ways."""
+
+import atexit
+import gc
+import os
+import pickle
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+_owned = False
+
+
+def own() -> None:
+    """Declare that this process exists only to run the command."""
+    global _owned
+    _owned = True
+    # By default, each of the copies of OpenBLAS keeps every core spinning for 0.1 s after it is loaded or used.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    atexit.register(gc.freeze)  # the last collection would take torch's and SciPy's modules apart, object by object
+
+
+def can_fork() -> bool:
+    """Only on Linux: the system's libraries on macOS do not survive a fork, and Windows has none."""
+    return _owned and hasattr(os, "memfd_create")
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For imports. They leave a million objects that live to the end, which the collector would search many times."""
+    if not _owned:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
+def put_off(name: str) -> Iterator[None]:
+    """Within the block, `import name` loads nothing, though a use of the module does.
+
+    It is for a submodule that its package loads on first use, as SciPy does.
+    """
+    if not _owned or name in sys.modules:
+        yield
+        return
+
+    def withdraw() -> None:
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+
+    def load(attribute: str) -> Any:
+        withdraw()
+        return getattr(import_module(name), attribute)
+
+    stand_in = sys.modules[name] = ModuleType(name)
+    vars(stand_in)["__getattr__"] = load
+    try:
+        yield
+    finally:
+        withdraw()
+
+
+@contextmanager
+def forked(work: Callable[[], Any]) -> Iterator[Callable[[], Any]]:
+    """Start `work` in a copy of this process. Gives a function that waits for its result, which is None if it failed.
+
+    Work that has not ended with the block is interrupted.
+    """
+    with os.fdopen(os.memfd_create("torchtopics"), "w+b") as file:
+        running = [_fork(work, file)]
+
+        def wait() -> None:
+            with suppress(ChildProcessError):  # a launcher may have told the system to discard children
+                os.waitpid(running[0], 0)
+            running.clear()
+
+        def result() -> Any:
+            wait()
+            with file, suppress(EOFError, pickle.UnpicklingError):
+                file.seek(0)
+                return pickle.load(file)
+
+        try:
+            yield result
+        finally:
+            if running:
+                with suppress(ProcessLookupError):
+                    os.kill(running[0], signal.SIGINT)
+                wait()
+
+
+def _fork(work: Callable[[], Any], file: Any) -> int:
+    parent = os.getpid()
+    try:
+        # The only other threads are the idle pools of OpenBLAS and Arrow, which prepare for a fork themselves.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child = os.fork()
+        if not child:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            pickle.dump(work(), file, pickle.HIGHEST_PROTOCOL)
+            file.flush()
+        return child
+    finally:
+        if os.getpid() != parent:
+            os._exit(0)
