@@ -10,15 +10,18 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-import safetensors.torch
+import numpy as np
 from safetensors import SafetensorError
-from torch import Tensor
 
 from torchtopics.errors import InputError
 from torchtopics.formats.files import staged
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FORMAT_VERSION = 2
 MODEL_JSON, MODEL_TENSORS, CHECKPOINT, LOCK = "model.json", "model.safetensors", "checkpoint.safetensors", ".lock"
@@ -64,15 +67,17 @@ def clear_leftovers(path: Path) -> None:
         shutil.rmtree(leftover, ignore_errors=True)
 
 
-def serialize(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+def serialize(tensors: Mapping[str, "Tensor"], metadata: dict[str, str] | None = None) -> bytes:
+    import safetensors.torch
+
     return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata)
 
 
-def tensor_digest(tensors: Mapping[str, Tensor]) -> str:
+def tensor_digest(tensors: Mapping[str, Any]) -> str:
     """The SHA-256 of each tensor's name, type, shape and bytes, in the order of the names."""
     digest = hashlib.sha256()
-    for name in sorted(tensors):
-        array = tensors[name].numpy(force=True)
+    for name, tensor in sorted(tensors.items()):
+        array = tensor if isinstance(tensor, np.ndarray) else tensor.numpy(force=True)
         digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
         digest.update(array.ravel().data)
     return digest.hexdigest()
@@ -82,7 +87,7 @@ def json_digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def seal(record: dict[str, Any], tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+def seal(record: dict[str, Any], tensors: Mapping[str, "Tensor"]) -> dict[str, Any]:
     """The record with the format version, the tensors' checksum, and its own."""
     # The checksum is of what a reader will see, to whom every key is a string.
     record = json.loads(json.dumps({"format_version": FORMAT_VERSION, **record}))
@@ -103,7 +108,7 @@ def unseal(text: str | bytes, path: Path) -> dict[str, Any]:
     return record
 
 
-def check_tensors(tensors: Mapping[str, Tensor], record: dict[str, Any]) -> None:
+def check_tensors(tensors: Mapping[str, "Tensor"], record: dict[str, Any]) -> None:
     if tensor_digest(tensors) != record["tensors_sha256"]:
         raise ValueError("the checksum of its tensors does not match")
 
@@ -124,7 +129,7 @@ def refusing(path: Path, remedy: str = "Restore it from a copy.") -> Iterator[No
         raise InputError(f"{path} is truncated or altered ({cause}). {remedy}") from error
 
 
-def write_model(folder: Path, description: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
+def write_model(folder: Path, description: dict[str, Any], tensors: Mapping[str, "Tensor"]) -> None:
     """The new tensors wait beside the old ones until the JSON is replaced, so the folder always has a whole model."""
     record = seal(description, tensors)
     waiting = _waiting(folder, record)
@@ -136,7 +141,8 @@ def write_model(folder: Path, description: dict[str, Any], tensors: Mapping[str,
             stale.unlink()
 
 
-def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_model(folder: Path, library: Literal["torch", "numpy"] = "torch") -> tuple[dict[str, Any], dict[str, Any]]:
+    """The description and the tensors, which are those of `library`. Only that one is imported."""
     path = folder / MODEL_JSON
     if not path.is_file():
         if (folder / CHECKPOINT).is_file():
@@ -152,12 +158,12 @@ def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
                 content = waiting.read_bytes()
             except FileNotFoundError:
                 content = (folder / MODEL_TENSORS).read_bytes()
-            tensors = safetensors.torch.load(content)
+            tensors = import_module(f"safetensors.{library}").load(content)
             check_tensors(tensors, record)
     except InputError:
         if path.read_bytes() == text:
             raise
-        return read_model(folder)  # it was saved anew between the two reads
+        return read_model(folder, library)  # it was saved anew between the two reads
     return record, tensors
 
 

@@ -41,6 +41,14 @@ def test_training_reads_in_another_process_to_the_same_model_and_imports_only_wh
     assert "torch" in ran.modules and not unused & set(ran.modules)
 
 
+def test_topics_are_printed_with_numpy_alone(unbroken):
+    ran = alone("topics", unbroken, "--by", "frex")
+    assert [line.split("  ")[-1].split(", ") for line in ran.out.splitlines()[1:]] == load(unbroken).top_words(
+        10, "frex"
+    )
+    assert "numpy" in ran.modules and not {"torch", "scipy", "pandas", "pyarrow", "numba", "sklearn"} & set(ran.modules)
+
+
 def test_a_program_that_calls_the_command_keeps_its_process(unbroken):
     assert gc.isenabled() and not gc.get_freeze_count() and not process.can_fork()
 

@@ -1,16 +1,20 @@
 """Ways to rank the words of `topics` (K, V), whose rows sum to 1, and scores of the lists that they give."""
 
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from torchtopics.errors import InputError, whole_number
-from torchtopics.fitted import Fitted
+from torchtopics.models.ranking import top_columns
+
+if TYPE_CHECKING:
+    from torchtopics.fitted import Fitted
 
 _TINY = 1e-30  # a model with no word prior can give a word no chance at all
 
 
-def top_words(fitted: Fitted, n: int = 10, by: str | None = None, weight: float | None = None) -> list[list[str]]:
+def top_words(fitted: "Fitted", n: int = 10, by: str | None = None, weight: float | None = None) -> list[list[str]]:
     """Each topic's `n` best words, best first.
 
     Args:
@@ -46,20 +50,16 @@ def frex(topics: np.ndarray, weight: float = 0.5) -> np.ndarray:
 
     It is that of Bischof and Airoldi (2012). `weight` is exclusivity's part, as in R's stm.
     """
-    from scipy.stats import rankdata
-
     totals, scores = topics.sum(0) + _TINY, np.empty(topics.shape)
     for topic, out in zip(topics, scores, strict=True):
-        exclusive, frequent = rankdata([topic / totals, topic], axis=1) / len(topic)
-        out[:] = 1 / (weight / exclusive + (1 - weight) / frequent)
+        out[:] = 1 / (weight / _quantiles(topic / totals) + (1 - weight) / _quantiles(topic))
     return scores
 
 
-def top_columns(scores: np.ndarray, n: int) -> np.ndarray:
-    """(K, n) the columns of each row's highest `scores` (K, V), highest first."""
-    n = min(n, scores.shape[1])
-    best = np.sort(np.argpartition(scores, -n)[:, -n:])
-    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), kind="stable"), 1)
+def _quantiles(values: np.ndarray) -> np.ndarray:
+    """Ranks over their number, with ties at their mean. SciPy's `rankdata` takes longer to import than FREX to run."""
+    _, places, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (sizes.cumsum() - (sizes - 1) / 2)[places] / len(values)
 
 
 def diversity(top_columns: np.ndarray) -> float:

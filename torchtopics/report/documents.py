@@ -9,8 +9,9 @@ import pandas as pd
 
 from torchtopics.analysis.documents import highest, proportions
 from torchtopics.data import Corpus
-from torchtopics.evaluation.words import top_columns, word_topics
+from torchtopics.evaluation.words import word_topics
 from torchtopics.fitted import Fitted
+from torchtopics.models.ranking import top_columns
 from torchtopics.report.breakdowns import labels
 from torchtopics.report.excerpts import Piece, count_pieces, text_pieces
 

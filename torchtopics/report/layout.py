@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist, squareform
 from scipy.special import entr, softmax
 
-from torchtopics.evaluation.words import top_columns
+from torchtopics.models.ranking import top_columns
 
 MAX_MAPPED = 1000  # the largest topics; more could not be told apart
 N_FAMILIES = 8  # the page's colours

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchtopics.evaluation.words import top_columns
+from torchtopics.models.ranking import top_columns
 
 SHOWN_WORDS = 20
 SLIDER_STEP = 0.05

@@ -3,14 +3,15 @@
 import argparse
 import math
 import unicodedata
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-import torchtopics
 from torchtopics.cli import options
 from torchtopics.cli.terminal import printable
 
 if TYPE_CHECKING:
     from torchtopics.estimators.estimator import TopicEstimator
+    from torchtopics.fitted import Fitted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,26 +32,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print_topics(torchtopics.load(arguments.run, "cpu"), arguments.words, arguments.by, arguments.weight)
+    from torchtopics.cli.saved_topics import read_topics
+
+    _print(read_topics(Path(arguments.run)), arguments.words, arguments.by, arguments.weight)
 
 
-def print_topics(
-    model: "TopicEstimator", n_words: int = 10, by: str | None = None, weight: float | None = None
-) -> None:
+def print_topics(model: "TopicEstimator") -> None:
+    _print(model.record)
+
+
+def _print(fitted: "Fitted", n_words: int = 10, by: str | None = None, weight: float | None = None) -> None:
     """A line a topic. Names have a column if some say more than the number and the top words."""
-    rows = zip(model.token_shares_, model.top_words(n_words, by, weight), strict=True)
-    pairs = zip(model.topic_names, model.record.default_names, strict=True)
+    from torchtopics.evaluation.words import top_words
+    from torchtopics.models.ranking import held_topics
+
+    rows = zip(fitted.token_shares, top_words(fitted, n_words, by, weight), strict=True)
+    pairs = zip(fitted.topic_names, fitted.default_names, strict=True)
     names = ["" if name == default else printable(name) for name, default in pairs]
     width = max(map(_width, ["name", *names])) + 2
     heading, *names = (name + " " * (width - _width(name)) if any(names) else "" for name in ["name", *names])
-    chances = ["" if math.isnan(chance) else f"{chance:6.0%}  " for chance in model.topic_recurrence_]
+    chances = ["" if math.isnan(chance) else f"{chance:6.0%}  " for chance in fitted.recurrence]
     print(f"topic  tokens  {'recurs  ' * any(chances)}{heading}words")
     for topic, (share, words) in enumerate(rows):
         print(f"{topic:5}  {share:6.1%}  {chances[topic]}{names[topic]}{', '.join(map(printable, words))}")
-    if hasattr(model, "super_topics"):
+    if fitted.kind == "Pachinko":
         print("\nsuper-topic  share  topics")
-        for (number, share), held in model.super_topics().groupby(["super_topic", "share"])["topic"]:
-            print(f"{number:11}  {share:5.0%}  {', '.join(map(str, held))}")
+        held = held_topics(fitted.prior("super_topic_prior"), fitted.prior("doc_topic_prior"))
+        for number, share in dict(zip(held["super_topic"], held["share"], strict=True)).items():
+            print(f"{number:11}  {share:5.0%}  {', '.join(map(str, held['topic'][held['super_topic'] == number]))}")
 
 
 def _width(text: str) -> int:
