@@ -24,7 +24,7 @@ benchmark: $(RUN)
 	$(RUN) -m pip install --quiet --editable ".[benchmarks,ja]"
 	$(RUN) benchmarks/peers.py $(DATA)
 
-# Installs nothing, so it needs no network.
+# Installs nothing, so it needs no network. The package's own dependencies and pytest are enough.
 gpu-check: CHECK := $(if $(wildcard $(RUN)),$(RUN),$(PYTHON))
 gpu-check:
 	$(CHECK) -m pytest -m gpu

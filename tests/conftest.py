@@ -1,9 +1,28 @@
+import sys
+from importlib.util import find_spec
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 import scipy.sparse
 from scipy.optimize import linear_sum_assignment
+
+
+def pytest_configure(config):
+    """`-m gpu` needs only the package's dependencies, though its tests share files with tests of properties."""
+    if config.option.markexpr == "gpu" and not find_spec("hypothesis"):
+        stand_in = MagicMock(given=lambda *_, **__: pytest.mark.skip(reason="needs hypothesis"))
+        stand_in.settings = stand_in.example = lambda *_, **__: lambda test: test
+        for name in ("", ".strategies", ".extra", ".extra.numpy"):
+            sys.modules[f"hypothesis{name}"] = stand_in
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` does not import the files that have no such test. Those in tests/gpu may get the mark from a fixture."""
+    if config.option.markexpr == "gpu" and collection_path.match("test_*.py") and collection_path.parent.name != "gpu":
+        return "mark.gpu" not in collection_path.read_text(encoding="utf-8") or None
+    return None
 
 
 @pytest.fixture(scope="session")
