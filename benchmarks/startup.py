@@ -1,8 +1,11 @@
-"""Time the commands' start and end on 20 Newsgroups, in units of `python -c "import torch"`.
+"""Time what the commands spend around their work on 20 Newsgroups, in units of `python -c "import torch"`.
 
-python benchmarks/startup.py DATA_FOLDER [--parts warm first topics] [--repeats 3]
+python benchmarks/startup.py DATA_FOLDER [--repeats 5]
+
+The fit that `train.py` prints includes loading the kernels, TensorBoard and the checkpoint. A bare fit has none.
 """
 
+import argparse
 import os
 import re
 import statistics
@@ -12,10 +15,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from common import FILES, parts_parser, timed
+from common import FILES, timed
+
+from torchtopics import LDA, Corpus
 
 TRAIN = Path(__file__).parents[1] / "train.py"
 COMMAND = ["-c", "from torchtopics.cli import main; raise SystemExit(main())"]
+N_TOPICS = 50
 
 
 def run(*arguments: Any, **variables: str) -> tuple[str, float]:
@@ -25,33 +31,39 @@ def run(*arguments: Any, **variables: str) -> tuple[str, float]:
     return timed(lambda: subprocess.run(command, check=True, capture_output=True, text=True, env=environment).stdout)
 
 
-def train(data: Path, out: Path, **variables: str) -> tuple[float, float]:
-    """The seconds of a whole run, and those that it gives for its fit."""
-    flags = "--topics", 50, "--device", "cpu", "--out", out
-    printed, seconds = run(TRAIN, data / FILES["20newsgroups"], *flags, **variables)
+def train(path: Path, out: Path, **variables: str) -> tuple[float, float]:
+    """The seconds of a whole run, and those that it prints for its fit."""
+    printed, seconds = run(TRAIN, path, "--topics", N_TOPICS, "--device", "cpu", "--out", out, **variables)
     return seconds, float(re.findall(r"Fitted in ([\d.]+) s", printed)[0])
 
 
-def one_round(data: Path, scratch: Path, parts: list[str]) -> dict[str, float]:
-    seconds = {"import torch": run("-c", "import torch")[1]}
-    whole, fit = train(data, scratch / "warm")
-    seconds |= {"train.py": whole, "its fit": fit, "train.py less its fit": whole - fit}
-    if "first" in parts:
-        seconds["added by an empty numba cache"] = (
-            train(data, scratch / "first", NUMBA_CACHE_DIR=str(scratch))[0] - whole
-        )
-    if "topics" in parts:
-        seconds["torchtopics topics"] = run(*COMMAND, "topics", scratch / "warm")[1]
-    return seconds
+def one_round(path: Path, corpus: Corpus, scratch: Path) -> dict[str, float]:
+    """Two imports stand about the warm run, since a machine's speed drifts."""
+    before = run("-c", "import torch")[1]
+    whole, fit = train(path, scratch / "warm")
+    return {
+        "import torch": (before + run("-c", "import torch")[1]) / 2,
+        "train.py": whole,
+        "  less the fit that it prints": whole - fit,
+        "  less a bare fit in Python": whole
+        - timed(lambda: LDA(N_TOPICS, random_state=0, device="cpu").fit(corpus))[1],
+        "  added by an empty numba cache": train(path, scratch / "first", NUMBA_CACHE_DIR=str(scratch))[0] - whole,
+        "torchtopics topics": run(*COMMAND, "topics", scratch / "warm")[1],
+    }
 
 
 if __name__ == "__main__":
-    parser = parts_parser(__doc__, ["warm", "first", "topics"])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
+    path = arguments.data / FILES["20newsgroups"]
+    corpus = Corpus.read(path)
+    LDA(N_TOPICS, effort=0.2, device="cpu").fit(corpus)
     with tempfile.TemporaryDirectory() as folder:
-        train(arguments.data, Path(folder, "unmeasured"))
-        rounds = [one_round(arguments.data, Path(folder, str(n)), arguments.parts) for n in range(arguments.repeats)]
-    medians = {name: statistics.median(seconds[name] for seconds in rounds) for name in rounds[0]}
-    for name, seconds in medians.items():
-        print(f"{name:32} {seconds:5.2f} s {seconds / medians['import torch']:5.2f} imports")
+        train(path, Path(folder, "unmeasured"))
+        rounds = [one_round(path, corpus, Path(folder, str(n))) for n in range(arguments.repeats)]
+    for name in rounds[0]:
+        seconds = statistics.median(one[name] for one in rounds)
+        imports = statistics.median(one[name] / one["import torch"] for one in rounds)
+        print(f"{name:34}{seconds:5.2f} s {imports:5.2f} imports")

@@ -22,6 +22,7 @@ def own() -> None:
     _owned = True
     # By default, each of the copies of OpenBLAS keeps every core spinning for 0.1 s after it is loaded or used.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    gc.set_threshold(*gc.get_threshold()[:2], 200)  # full collections would be a quarter of the time to import
     atexit.register(gc.freeze)  # the last collection would take torch's and SciPy's modules apart, object by object
 
 
