@@ -14,6 +14,7 @@ import torch
 from torchtopics.data import Corpus, Lexicon
 from torchtopics.data.covariates import Covariates
 from torchtopics.data.membership import Membership
+from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.formats.columns import list_names
 from torchtopics.inference.documents import Documents, count_empty, row_blocks, weighted_blocks
@@ -45,7 +46,7 @@ class Fitted:
     module: TopicModel
     lexicon: Lexicon
     weighting: str
-    covariates: Covariates | None
+    covariates: Covariates | Structure | None
     history: list[Figures]
     fingerprint: str
     validation_rows: np.ndarray
@@ -158,14 +159,18 @@ class Fitted:
         else:
             yield self.corpus(data)
 
-    def documents(self, corpus: Corpus) -> Documents:
-        """A counted corpus as the model sees it. Columns that an embedding does not need may be missing in silence."""
-        reader = self.covariates.reader(corpus, self.module.shared_prior() is not None) if self.covariates else None
+    def documents(self, corpus: Corpus, prior: str = "own") -> Documents:
+        """A counted corpus as the model sees it. With the `prior` "population", `prevalence` is left out."""
+        reader, columns = None, self.covariates
+        if isinstance(columns, Structure):
+            reader = columns.reader(corpus, population=prior == "population")
+        elif columns:  # those that an embedding does not need may be missing in silence
+            reader = columns.reader(corpus, self.module.shared_prior() is not None)
         return Documents(corpus.counts, self.weighting, np.zeros(0, np.int64), covariates=reader)
 
-    def batches(self, corpus: Corpus) -> Iterator[Counts]:
+    def batches(self, corpus: Corpus, prior: str = "own") -> Iterator[Counts]:
         """`documents` in consecutive blocks, on the host."""
-        return map(self.documents(corpus).batch, row_blocks(corpus.counts, self._block_rows))
+        return map(self.documents(corpus, prior).batch, row_blocks(corpus.counts, self._block_rows))
 
     def lengths(self, corpus: Corpus) -> np.ndarray:
         """(documents,) their tokens, under the model's weighting."""
@@ -174,8 +179,8 @@ class Fitted:
         )
         return np.concatenate([np.zeros(0), *sums])
 
-    def embed(self, corpus: Corpus, refine: bool = False) -> np.ndarray:
-        return self.by_batch(corpus, lambda batch: self.module(batch, refine))
+    def embed(self, corpus: Corpus, refine: bool = False, prior: str = "own") -> np.ndarray:
+        return self.by_batch(corpus, lambda batch: self.module(batch, refine), prior)
 
     def embedded(self, data: Any, refine: bool = False) -> Iterator[tuple[Corpus, np.ndarray]]:
         """Each of `pieces` with its embeddings."""
@@ -189,11 +194,11 @@ class Fitted:
         parts = [embeddings for _, embeddings in self.embedded(data, refine)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def by_batch(self, corpus: Corpus, compute: Callable[[Counts], torch.Tensor]) -> np.ndarray:
+    def by_batch(self, corpus: Corpus, compute: Callable[[Counts], torch.Tensor], prior: str = "own") -> np.ndarray:
         """The rows that `compute` gives for each of `batches` on the model's device. No documents give (0, K)."""
         rows, done = np.empty((0, self.n_topics), np.float32), 0
         with torch.inference_mode(False), torch.no_grad(), kernel_threads():
-            for batch in self.batches(corpus):
+            for batch in self.batches(corpus, prior):
                 part = compute(batch.to(self.module.device)).numpy(force=True)
                 if not done:
                     rows = np.empty((len(corpus), *part.shape[1:]), part.dtype)

@@ -12,6 +12,7 @@ from torchtopics import storage
 from torchtopics.data import Lexicon
 from torchtopics.data.covariates import Covariates
 from torchtopics.data.membership import Membership
+from torchtopics.data.structure import Structure
 from torchtopics.fitted import Fitted
 from torchtopics.formats.matrices import WEIGHTINGS
 from torchtopics.models.base import TopicModel
@@ -31,7 +32,7 @@ def save(folder: Path, fitted: Fitted, arguments: dict[str, Any], is_users: bool
         "topic_names": fitted.topic_names,
         "history": fitted.history,
         "lexicon": fitted.lexicon.to_json(),
-        "covariates": fitted.covariates and fitted.covariates.columns,
+        **(fitted.covariates.to_json() if fitted.covariates else {}),
         "fingerprint": fitted.fingerprint,
         "validation_rows": fitted.validation_rows.tolist(),
         "seen": list(map(vars, fitted.seen)),
@@ -62,9 +63,9 @@ def restore(
         and arguments["n_topics"] != "auto"
     ):
         raise ValueError("its tensors have another number of topics")
-    covariates = Covariates(description["covariates"]) if description.get("covariates") else None
+    covariates = Structure.from_json(description) or Covariates.from_json(description)
     with seeded(0, torch.device("cpu")):
-        module = module_class.build(table.shape[1], len(table), arguments, covariates.unknown if covariates else None)
+        module = module_class.build(table.shape[1], len(table), arguments, covariates)
     padding = module.topics.table.shape[1] - table.shape[1]
     module.load_state_dict(tensors | {"topics.table": torch.nn.functional.pad(table, (0, padding))})
     facts = list(description["history"]), description["fingerprint"], np.array(description["validation_rows"], np.int64)

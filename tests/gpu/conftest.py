@@ -1,6 +1,7 @@
 """A test that takes `device` runs on a card if there is one, and otherwise on the CPU under Triton's interpreter."""
 
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -64,7 +65,9 @@ def trainer_on():
         documents = Documents(counts, "counts", np.zeros(0, np.int64))
         documents.covariates = None if covariates is None else covariates.__getitem__
         schedule = Schedule.plan(*counts.shape, documents.n_tokens, n_topics, 0.3)
-        module = module_class.build(n_topics, counts.shape[1], {}, None if covariates is None else 0 * covariates[0])
+        module = module_class.build(
+            n_topics, counts.shape[1], {}, None if covariates is None else SimpleNamespace(unknown=0 * covariates[0])
+        )
         start(module, documents, schedule, 0)
         return Trainer(module.to(device), documents, schedule, 0, [Revival(module, documents, 0)])
 

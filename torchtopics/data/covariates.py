@@ -45,6 +45,13 @@ class Covariates:
             )
         return cls(columns)
 
+    @classmethod
+    def from_json(cls, description: dict[str, Any]) -> "Covariates | None":
+        return cls(description["covariates"]) if description.get("covariates") else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"covariates": self.columns}
+
     @property
     def names(self) -> list[str]:
         """The P names, such as "year" and "party=Labour"."""
@@ -98,8 +105,7 @@ def typed(table: pd.DataFrame, reference: Mapping[str, Any], date_format: str | 
         if name in reference or isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(values):
             columns[name] = categories(values)
         elif name in dated:
-            days = (dates.read_dates(known, date_format) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-            columns[name] = days / 365.25
+            columns[name] = dates.in_years(dates.read_dates(known, date_format))
         else:
             columns[name] = _numbers_or_categories(values, known)
     table = pd.DataFrame(columns)

@@ -73,6 +73,11 @@ def read_dates(values: pd.Series, date_format: str | None = None, freq: str = "y
     return np.array([*days, None], "datetime64[D]")[codes]
 
 
+def in_years(days: np.ndarray) -> np.ndarray:
+    """Since 1970."""
+    return (days - np.datetime64(0, "D")) / np.timedelta64(1, "D") / 365.25
+
+
 def _counted_days(written: pd.Series, date_format: str | None, name: object) -> np.ndarray | None:
     """The days of Unix times, in UTC, or of Excel's day numbers. None if the dates are neither."""
     if date_format not in (None, "%s", "excel") or written.empty:

@@ -4,7 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from torchtopics.analysis import columns
 from torchtopics.data import Corpus
+from torchtopics.errors import InputError
 from torchtopics.estimators.estimator import TopicEstimator, fitted_prior, on_record
 from torchtopics.estimators.fitting import Fitting
 from torchtopics.fitted import Fitted
@@ -15,6 +20,15 @@ from torchtopics.models.topics import MAX_TOPICS
 from torchtopics.posterior import intervals
 
 
+def _has_prevalence(model: Any) -> bool:
+    if model.prevalence is None:
+        raise AttributeError('Only a model with labels in its prevalence, such as prevalence="label", can predict.')
+    return True
+
+
+_with_prevalence = available_if(_has_prevalence)  # scikit-learn takes whatever has `predict` for a predictor
+
+
 @dataclass(repr=False, eq=False, kw_only=True)
 class AdmixtureEstimator(TopicEstimator):
     """The arguments of `LDA` and `GammaPoisson`, and their sampler."""
@@ -23,9 +37,30 @@ class AdmixtureEstimator(TopicEstimator):
     seed_words: Mapping[str, Sequence[str]] | None = None
     seed_strength: float = 1.0
     covariates: str | Sequence[str] | None = None
+    prevalence: str | None = None
+    correlated: bool = False
+    content: str | None = None
+    time: str | None = None
+    freq: str | float | None = None
+    date_format: str | None = None
+    batch: str | None = None
 
     doc_topic_prior_ = fitted_prior("doc_topic_prior")
     sample_posterior = on_record(intervals.sample_posterior)
+    components_for = on_record(columns.components_for)
+    top_words_by = on_record(columns.top_words_by)
+    contrast_words = on_record(columns.contrast_words)
+    topic_correlations_ = property(on_record(columns.topic_correlations))
+    predict = _with_prevalence(on_record(columns.predict))
+    predict_proba = _with_prevalence(on_record(columns.predict_proba))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels of `predict`, in the order of `predict_proba`."""
+        try:
+            return columns.classes(self.record)
+        except InputError as error:
+            raise AttributeError(str(error)) from error
 
     @property
     def covariate_names_(self) -> list[str]:
@@ -51,6 +86,12 @@ class LDA(AdmixtureEstimator):
         device: "auto", "cpu", "cuda" or any other torch device.
         seed_words: A mapping from topics' names to a few words for each, which steer the first topics.
         seed_strength: Scales how hard the seeds pull.
+        prevalence: A formula, such as "party + bs(year, df=8)", of the columns that shape each document's prior.
+        correlated: Whether topics may come together.
+        content: A column whose groups each word a topic in their own way.
+        time: A column of dates or numbers, along which the wording drifts.
+        freq, date_format: The length of its periods, and how its dates are written, as in `topic_shares`.
+        batch: A column whose groups each scale every word, which is left out of the embeddings.
         covariates: The columns that a Pyro model of your own gets. Left out, it gets all but the id, if it asks.
         log_dir: A folder for TensorBoard's events.
         log_columns: The columns that label the documents in TensorBoard's projector, beside their ids.

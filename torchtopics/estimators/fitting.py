@@ -19,6 +19,7 @@ from torchtopics.checkpoints import Checkpoint, CheckpointWriter, check_checkpoi
 from torchtopics.data import Corpus, Lexicon
 from torchtopics.data.covariates import Covariates
 from torchtopics.data.membership import Membership
+from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, positive_number, warn, whole_number
 from torchtopics.evaluation.completion import Validation
 from torchtopics.fitted import Fitted
@@ -30,6 +31,7 @@ from torchtopics.inference.documents import Documents, count_empty
 from torchtopics.inference.memory import check_memory
 from torchtopics.inference.ranks import ALONE, Ranks
 from torchtopics.inference.revival import Revival, in_use
+from torchtopics.inference.rewording import Rewording
 from torchtopics.inference.schedule import QUICK, Schedule
 from torchtopics.inference.search import Search
 from torchtopics.inference.seeds import Seeds
@@ -70,7 +72,7 @@ class Fitting:
     classes: np.ndarray | None = None
 
     @cached_property
-    def covariates(self) -> Covariates | None:
+    def covariates(self) -> Covariates | Structure | None:
         """Unless some columns are named, a model that asks for covariates gets all but the id."""
         if self.initial:
             return self.initial.covariates
@@ -79,6 +81,8 @@ class Fitting:
             raise InputError(
                 f"{self.module_class.__name__} takes no covariates. A model of your own names that argument."
             )
+        if structure := Structure.learn(self.corpus, self.arguments):
+            return structure
         if names is None and self.module_class.asks_for_covariates():
             names = [name for name in self.corpus.columns if name != self.corpus.id_column]
         return Covariates.learn(self.corpus, names) if names else None
@@ -117,7 +121,7 @@ class Fitting:
             documents, validation, log, writer = trainer.documents, None, None, None
             if len(documents.held_out):
                 thorough = self.log_dir is not None or self.arguments["validation_docs"] is not None
-                validation = Validation(documents, trainer.module.device, thorough)
+                validation = Validation(documents.original, trainer.module.device, thorough)
             earlier = [*(self.initial.history if self.initial else ()), *facts["earlier"]]
             if self.log_dir is not None and ranks.leads:
                 from torchtopics.report.tensorboard import TensorBoardLog
@@ -175,6 +179,11 @@ class Fitting:
 
     def _choice(self, documents: Documents, seed: int) -> tuple[int, str]:
         device = device_of(self.device)
+        if self.arguments.get("batch") and (
+            rewording := Rewording.of(self._new_module(1, seed), documents, seed, False)
+        ):
+            documents = rewording.levelled  # or each batch would ask for topics of its own
+            documents.frequencies  # noqa: B018  all ranks count them together
         with torch.no_grad():
             n_topics, reason = documents.ranks.from_leader(lambda: choose_n_topics(documents, device))
         if self.seeds and n_topics <= len(self.seeds):
@@ -184,6 +193,9 @@ class Fitting:
     def _trainer(self, documents: Documents, n_topics: int, seed: int, earlier: torch.Tensor | None = None) -> Trainer:
         effort, corpus = positive_number("effort", self.arguments["effort"]), self.corpus
         module = deepcopy(self.initial.module) if self.initial else self._new_module(n_topics, seed)
+        withholds, last = self.arguments["validation_docs"] is None and bool(len(documents.held_out)), []
+        if rewording := Rewording.of(module, documents, seed, withholds):
+            documents, last = rewording.levelled, [rewording]
         sizes = len(documents), corpus.counts.shape[1], documents.n_tokens, n_topics
 
         def planned(effort: float) -> Schedule:
@@ -212,15 +224,13 @@ class Fitting:
                 strength = positive_number("seed_strength", self.arguments["seed_strength"])
                 extensions.append(Seeds(module, documents, seed, find_themes(self.seeds, corpus), strength))
             extensions.append(Search(earlier) if schedule.n_fits else Revival(module, documents, seed))
-        if self.arguments["validation_docs"] is None and len(documents.held_out):
-            extensions.append(Withheld())
-        return Trainer(module, documents, schedule, seed, extensions)
+        return Trainer(module, documents, schedule, seed, [*extensions, *[Withheld()] * withholds, *last])
 
     def _new_module(self, n_topics: int, seed: int) -> TopicModel:
-        device, unknown = device_of(self.device), self.covariates.unknown if self.covariates else None
+        device = device_of(self.device)
         check_memory(self.corpus.counts, n_topics, device)
         with seeded(seed, torch.device("cpu")):
-            module = self.module_class.build(n_topics, self.corpus.counts.shape[1], self.arguments, unknown)
+            module = self.module_class.build(n_topics, self.corpus.counts.shape[1], self.arguments, self.covariates)
         return module.to(device)
 
     def _documents(self, validation_seed: int | None, ranks: Ranks) -> Documents:

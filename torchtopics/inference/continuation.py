@@ -46,10 +46,7 @@ class Withheld(Extension):
     @torch.no_grad()
     def finish(self, trainer: Trainer) -> None:
         documents, topics = trainer.documents, trainer.module.topics
-        rows = (
-            documents.held_out if documents.chosen is None else documents.held_out[documents.chosen[documents.held_out]]
-        )
-        batch, table = documents.batch(rows).to(trainer.module.device), topics.pseudo_counts.clone()
+        batch, table = documents.batch(documents.withheld).to(trainer.module.device), topics.pseudo_counts.clone()
         added = torch.zeros_like(table)
         for number in range(_DRAWS):  # their mean, as the table is a mean over steps
             trainer.module.move_topics(

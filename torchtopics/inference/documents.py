@@ -33,7 +33,8 @@ def halve(batch: Counts, weighting: str, rng: np.random.Generator) -> tuple[Coun
     """Observed and held-out halves by a fair coin: for each token of counts, or for each non-zero of other weights."""
     block = batch.to_scipy()
     if weighting == "counts":
-        seen = rng.binomial(block.data.astype(np.int64), 0.5)
+        tokens = np.ceil(block.data)  # counts that are levelled between batches are not whole
+        seen = rng.binomial(tokens.astype(np.int64), 0.5) * (block.data / np.maximum(tokens, 1))
     else:
         seen = block.data * rng.integers(2, size=block.nnz)
     observed, held_out = block.copy(), block.copy()
@@ -41,7 +42,7 @@ def halve(batch: Counts, weighting: str, rng: np.random.Generator) -> tuple[Coun
     held_out.data -= observed.data
     observed.eliminate_zeros()
     held_out.eliminate_zeros()
-    return Counts.of(observed, batch.covariates), Counts.of(held_out)
+    return Counts.of(observed, batch.covariates), Counts.of(held_out, batch.covariates)
 
 
 def count_empty(counts: scipy.sparse.csr_matrix) -> int:
@@ -106,6 +107,16 @@ class Documents:
         sample = self.read(self.sample(2048, 0))
         counts = sample.data[self.frequencies[sample.indices] < 0.02 * len(self)]
         return float(np.maximum(counts - 1, 0).sum() / max(counts.sum(), 1))
+
+    @property
+    def original(self) -> "Documents":
+        """As they came, if these are changed for training."""
+        return self
+
+    @property
+    def withheld(self) -> np.ndarray:
+        """The validation rows that could have been trained on."""
+        return self.held_out if self.chosen is None else self.held_out[self.chosen[self.held_out]]
 
     def trains_on(self, rows: np.ndarray) -> np.ndarray:
         return ~np.isin(rows, self.held_out) & (True if self.chosen is None else self.chosen[rows])

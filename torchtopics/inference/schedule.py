@@ -34,6 +34,7 @@ class Schedule:
     learning_rate: float = 0.3  # of the encoder
     least_batches: int = 1  # that keep a minibatch within its limits
     weights_from: float = 0.5  # a fraction of the run. Priors that learn too early let one topic swallow the corpus.
+    n_weight_steps: int = 0  # or, if 0, all from there on
     averaging_power: float = 0.0  # an averaged step weighs as its number to this power
     brevity: float = 1.0  # from 1 for long documents to 2 for titles
     n_fits: int = 0  # of the search
@@ -81,9 +82,10 @@ class Schedule:
     ) -> "Schedule":
         """The schedule that starts from a search, given this one at an effort of 1 as the measure of cost.
 
-        A model that `learns` more than its topics and a plain prior keeps all of this one's steps, at any effort from
-        `QUICK` up. So does a `seeded` one, whose topics are reviewed before the average and the priors begin.
+        A model that `learns` more than its topics and a plain prior at every step keeps all of this one's steps, at
+        any effort from `QUICK` up. So does a `seeded` one, whose topics are reviewed before the average and the priors begin.
         """
+        learns = learns and not self.n_weight_steps
         part = min(effort / QUICK, max(learns or seeded, 0.6 * effort ** (0.15 if effort < 1 else 0.75)))
         n_steps, fit_steps = max(8, round(part * self.n_steps)), max(4, round(64 * min(1, math.sqrt(effort / QUICK))))
         cost = fit_steps * min(1, BATCH_TOKENS_A_TOPIC * n_topics * self.n_batches / documents.n_tokens) / 240
@@ -106,6 +108,7 @@ class Schedule:
             averaging_from=0.6 * seeded,
             priors_from=0.6 * seeded,
             weights_from=0.0,
+            n_weight_steps=round(self.n_weight_steps * max(effort, QUICK) ** 0.4),
             n_averaged=min(n_steps // 2, 64),
             averaging_power=2.0,
             n_revivals=0,
@@ -126,6 +129,9 @@ class Schedule:
         """What is left, before a step, of the part of the run in which weights learn. It is 0 until then."""
         start = self.weights_from
         return (self.n_steps - step) / (self.n_steps * (1 - start)) if step >= start * self.n_steps else 0.0
+
+    def trains_weights(self, step: int) -> bool:
+        return self.remaining(step) > 0 and self._is_among(step, self.n_weight_steps or self.n_steps, self.weights_from)
 
     def trains_encoder(self, step: int) -> bool:
         return step == 0 or self._is_among(step, self.n_encoder_steps, 0)

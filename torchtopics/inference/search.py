@@ -63,6 +63,9 @@ class Search(Extension):
         table[sample.words] = found / scale
         topics.assign(table[:, order] + topics.full_prior())
         topics.recurrence.copy_(recurrence[order.cpu()])
+        module.start_weights(lambda size: documents.spaced(size).to(module.device))
+        for weight in module.weights():
+            ranks.spread(weight.data)
 
 
 def pooled_fits(

@@ -1,6 +1,5 @@
 """The SVI loop."""
 
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -41,6 +40,9 @@ class Extension:
 
     def after_move(self, trainer: "Trainer", seed: int) -> None:
         """Called when a step has moved the topics, on every rank alike."""
+
+    def after_last_move(self, trainer: "Trainer") -> None:
+        """Called within the last step, when the topics are the average of the run's."""
 
     def after_learning(self, trainer: "Trainer") -> None:
         """Called when a step has moved the priors or the encoder."""
@@ -132,10 +134,9 @@ class Trainer:
         if ranks.size > 1:
             ranks.average(module.topics.table)
             module.topics.assign(module.topics.pseudo_counts)
-        if self.weight_adam.weights and (left := schedule.remaining(step)):
-            slopes = module.weight_gradients(found, move)
-            n_steps = step + 1 - math.ceil(schedule.weights_from * schedule.n_steps)
-            self.weight_adam.step(slopes, n_steps, module.learning_rate * left, ranks)
+        if self.weight_adam.weights and schedule.trains_weights(step):
+            slopes, number = module.weight_gradients(found, move), sum(map(schedule.trains_weights, range(step + 1)))
+            self.weight_adam.step(slopes, number, module.learning_rate * schedule.remaining(step), ranks)
         for extension in self.extensions:
             extension.after_move(self, seed)
         if schedule.updates_priors(step):
@@ -147,6 +148,8 @@ class Trainer:
         self.step += 1
         if self.step == schedule.n_steps:
             module.topics.assign(self.average[:, : module.topics.n_topics])
+            for extension in self.extensions:
+                extension.after_last_move(self)
         measured = {}
         if schedule.trains_encoder(step):
             with self.averaged():
@@ -160,7 +163,7 @@ class Trainer:
         """The model that a run would give if it ended here, for a while."""
         topics = self.module.topics
         table, totals = topics.table, topics.totals
-        if any(map(self.schedule.is_averaged, range(self.step))):
+        if self.step < self.schedule.n_steps and any(map(self.schedule.is_averaged, range(self.step))):
             topics.table, topics.totals = self.average, self.average.sum(0)[: topics.n_topics]
         try:
             yield self.module

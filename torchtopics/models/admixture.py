@@ -11,21 +11,26 @@ from pyro import poutine
 from pyro.infer import Trace_ELBO
 from torch import Tensor, nn
 
+from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError
-from torchtopics.models.base import Move, Plan, TopicModel, gradients, move_halfway
+from torchtopics.models.base import Move, Plan, TopicModel, gradients, move_halfway, normalized
 from torchtopics.models.checking import check_program
 from torchtopics.models.corrections import laplace, tilt
 from torchtopics.models.encoder import SweepEncoder
 from torchtopics.models.priors import Prior
 from torchtopics.models.program import Program, Scaled, running
 from torchtopics.models.randomness import seeded
+from torchtopics.models.structured import Structured
 from torchtopics.models.topics import Topics
+from torchtopics.models.wording import Tall
 from torchtopics.ops import Counts, backend_for, log_mixture
 from torchtopics.ops.collapsed import refine as converge
 from torchtopics.ops.reference import shrunk
 
 _CHECKED_DOCUMENTS = 61, 13  # unlike the usual numbers of topics, so that a tensor with its axes mixed up fails
 _NEWTON_STEPS = 2
+_STARTING_DOCUMENTS = 2048
+_WEIGHT_STEPS, _STRUCTURE_RATE = 40, 0.35  # few and large, since each takes as long as several without weights
 _EMBEDDING_STEPS, _REFINING_STEPS = 12, 60
 _SLIGHT_SHRINK = 0.25  # the schedule's suits the topics, but would bias embeddings and weights
 
@@ -59,13 +64,28 @@ class Admixture(TopicModel):
         self.encoder = SweepEncoder()
         self.register_buffer("doc_topic_prior", torch.ones(n_topics, dtype=torch.float32))
         self._read_last: _Reading | None = None
+        self.structure = Structured()
+
+    def use_structure(self, structure: Structure) -> None:
+        if self.is_users("model") or self.is_users("guide"):
+            raise InputError(
+                f"{type(self).__name__} has its own model or guide, which would not follow prevalence, correlated, "
+                "content, time or batch. Write what the columns do in the model, from its `covariates`."
+            )
+        self.structure, self.learning_rate = Structured(self.topics.n_topics, structure).float(), _STRUCTURE_RATE
+
+    @property
+    def has_latents(self) -> bool:
+        return super().has_latents or self.structure.is_correlated
 
     def guide(self, counts: Any, lengths: Tensor | None = None, covariates: Tensor | None = None) -> None:
         """The topics at their mean, and `doc_topics` given the words. A subclass need only draw its own latents."""
         if running.get() is None:  # or else the program that runs this guide draws these two last
             program = Program(self, Counts.of(counts, covariates), self.conjugate)
-            poutine.block(program.guide)()
+            poutine.block(program.guide, hide_fn=lambda _: self.is_users("guide"))()
             self._finish_guide(program)
+        else:
+            self.structure.guide(self.doc_topic_prior, lambda: self._unshrunk(running.get()), covariates)
 
     def whole_guide(self, counts: Any, lengths: Tensor | None = None, covariates: Tensor | None = None) -> None:
         program = Program(self, Counts.of(counts, covariates), self.conjugate)
@@ -77,23 +97,20 @@ class Admixture(TopicModel):
 
         For the draw that moves the topics they are shrunk, as those of the inherited guide are.
         """
-        program, arguments = running.get(), (Counts.of(counts), *self._through(self.doc_topic_prior.detach()))
+        program = running.get()
         if program is None or program.batch is not counts:
-            return self.encoder.sharp(*arguments)
-        if program.topic_counts is None:
-            program.topic_counts = (self.encoder if program.embedding else self.encoder.swept)(*arguments)
-        return (
-            program.topic_counts
-            if program.embedding or program.learning
-            else shrunk(program.topic_counts, self.encoder.shrink)
-        )
+            return self.encoder.sharp(*self._through(Counts.of(counts), self.doc_topic_prior.detach()))
+        found = self._unshrunk(program)
+        return found if program.embedding or program.learning else shrunk(found, self.encoder.shrink)
 
     def forward(self, counts: Counts, refine: bool = False) -> Tensor:
         program = self._for_embedding(counts)
         if program.given is not None:
             return program.given
         if program.prior is not None:
-            return self.conjugate.theta(self._concentration(counts, program.prior, refine) * program.prior.gain)
+            scores = self._concentration(counts, program.prior, refine) * program.prior.gain
+            worded = self.structure.worded(self.topics, counts.covariates)
+            return self.conjugate.theta(scores if worded is None else scores / worded.depths)
         with seeded(0, self.device):
             loc, _ = self._laplace(program, _SLIGHT_SHRINK, _REFINING_STEPS if refine else _EMBEDDING_STEPS)
         return self.conjugate.theta(loc.exp())
@@ -104,12 +121,28 @@ class Admixture(TopicModel):
             return super().doc_posterior(counts)
         return prior.parameters(self._concentration(counts, prior, refine))
 
+    def log_predictive(self, embeddings: Tensor, held_out: Counts) -> Tensor:
+        if (worded := self.structure.worded(self.topics, held_out.covariates)) is None:
+            return super().log_predictive(embeddings, held_out)
+        return worded.log_mixture(held_out, normalized(embeddings * worded.depths), self.topics.mean())
+
+    def evidence(self, counts: Counts) -> Callable[[Tensor], Tensor]:
+        """Gives the log probability of the words' topics, (documents,), under the priors of any covariates.
+
+        The words are shared among the topics under the `counts`' own covariates.
+        """
+        prior: Any = self._for_embedding(counts).prior
+        found, prevalence = self._concentration(counts, prior, False) - prior.shape, self.structure.prevalence
+        shared = self.shared_prior()
+        assert prevalence is not None and shared is not None
+        return lambda covariates: shared.times(*prevalence.marginal(shared.mean(), covariates)).summed_out(found)[0]
+
     def shared_prior(self) -> Prior | None:
         return self._reading().prior
 
     @property
     def is_plain(self) -> bool:
-        return self.shared_prior() is not None and not self._reading().observes
+        return not self.structure.is_used and self.shared_prior() is not None and not self._reading().observes
 
     def shared_latents(self, batch: Counts) -> dict[str, Tensor]:
         program = Program(self, batch, self.conjugate)
@@ -117,10 +150,15 @@ class Admixture(TopicModel):
         program.model()
         return {name: value for name, value in program.latents.items() if not program.is_local(sites[name])}
 
+    def recipe(self, usual: Plan) -> dict[str, Any]:
+        return {} if self.structure.prevalence is None else {"n_weight_steps": _WEIGHT_STEPS}
+
     def start_priors(self, plan: Plan, mean_length: float) -> None:
         if not isinstance(self.encoder, SweepEncoder):
             raise InputError(f"{type(self).__name__} replaces self.encoder, which training needs. Use another name.")
         self.encoder.settle_for(mean_length)
+        if self.structure.prevalence is not None:
+            self.structure.prevalence.settle_for(mean_length)
         if "doc_topic_prior" not in self.fixed:
             self.doc_topic_prior.fill_(plan.prior_total / self.topics.n_topics)
 
@@ -132,7 +170,7 @@ class Admixture(TopicModel):
     @torch.no_grad()
     def starts_from_search(self, spaced: Callable[[int], Counts]) -> bool:
         """Not if the program says which topic is which. Weights can learn to suit any order, so they say nothing."""
-        if not self.searches or self.is_plain:
+        if not self.searches or self.is_plain or self.structure.is_used:
             return self.searches
         program = self._traced(Program(self, spaced(_CHECKED_DOCUMENTS[0]), self.conjugate), 0)
         if program.prior is not None and not program.latents:
@@ -149,6 +187,11 @@ class Admixture(TopicModel):
             order[first + prior.mean()[first:].argsort(stable=True)] = first + sizes[first:].argsort(stable=True)
         return order
 
+    def start_weights(self, spaced: Callable[[int], Counts]) -> None:
+        if self.structure.prevalence is not None and self.structure.is_correlated:
+            arguments = self._through(spaced(_STARTING_DOCUMENTS), self.doc_topic_prior)
+            self.structure.prevalence.start_from(self.encoder.swept(*arguments))
+
     def move_topics(self, batch: Counts, move: Move) -> Program:
         """Share each word among the topics at one draw from the guide."""
         program = Program(self, batch if len(batch) else self._probe(), self.conjugate)
@@ -159,9 +202,11 @@ class Admixture(TopicModel):
             if program.observes:
                 with seeded(move.seed ^ 1, self.device):
                     gain = self._gain(program)
-            arguments = self._through(program.prior.shape, gain)
             program.swept, theta = backend_for(self.topics.table).sample(
-                program.batch, *arguments, self.encoder.corrections(), move.shrink, move.seed
+                *self._through(program.batch, program.prior.shape, gain),
+                self.encoder.corrections(),
+                move.shrink,
+                move.seed,
             )
             program.drawn = self.conjugate.theta(theta * self.topics.totals) if program.observes else None
         elif program.given is not None:
@@ -172,6 +217,13 @@ class Admixture(TopicModel):
         self.topics.update(batch, theta[: len(batch)], move.step, move.weight)
         program.is_idle = not len(batch)
         return program
+
+    def draw(self, tall: Tall, table: Tensor, totals: Tensor, shrink: float, seed: int) -> Tensor:
+        """(documents, K) the guide's draw of theta over the `totals`, for documents in their own wording."""
+        program = Program(self, tall.batch, self.conjugate)
+        prior: Any = (program if self._take_shared(program) else self._traced(program, seed)).prior
+        arguments = prior.gain / totals, prior.shape, self.encoder.corrections(), shrink, seed
+        return backend_for(table).sample(tall.counts, table, *arguments)[1]
 
     def weights(self) -> list[nn.Parameter]:
         named = self.named_parameters()
@@ -184,6 +236,9 @@ class Admixture(TopicModel):
     @torch.enable_grad()
     def prior_statistics(self, batch: Counts, found: Program, move: Move) -> Tensor:
         """(2, priors, K) the two sides of Minka's update, from the ELBO, wherever the model uses its priors."""
+        if self.structure.prevalence is not None:  # the priors are the population's
+            found = copy(found)
+            found.batch = Counts.of(found.batch, found.batch.values.new_zeros(len(found.batch), 0))
         priors = [self.get_buffer(name).requires_grad_() for name in self.priors]
         try:
             slopes, costs = (torch.stack(gradients(value, priors)) for value in self._elbo(found, move))
@@ -198,13 +253,29 @@ class Admixture(TopicModel):
 
     def finish(self, spaced: Callable[[int], Counts]) -> None:
         """The topics keep their numbers if the program tells them apart by tensors that cannot be renumbered."""
+        if not self.is_users("model") and not self.is_users("guide"):
+            return super().finish(spaced)
         if not self.is_plain or (prior := self.shared_prior()) is None:
-            return
+            return None
         order = self.topics.order()
         wanted = [part[order] for part in vars(prior).values()]
         self.reorder(order)
         if not all(map(torch.allclose, wanted, vars(self.shared_prior()).values())):
             self.reorder(order.argsort())
+        return None
+
+    def reorder(self, order: Tensor) -> None:
+        super().reorder(order)
+        self.structure.reorder(order)
+
+    def _has_tilt(self, batch: Counts) -> bool:
+        return self.structure.tilts(self.columns_of(batch).get("covariates"))
+
+    def _unshrunk(self, program: Any) -> Tensor:
+        if program.topic_counts is None:
+            arguments = self._through(program.batch, self.doc_topic_prior.detach())
+            program.topic_counts = (self.encoder if program.embedding else self.encoder.swept)(*arguments)
+        return program.topic_counts
 
     @staticmethod
     def _ratios(statistics: Tensor) -> Tensor:
@@ -225,10 +296,11 @@ class Admixture(TopicModel):
             factor, costs[0] = program.prior.summed_out(found.swept)
             return factor
 
-        with seeded(move.seed ^ 2, self.device):
+        # The latents are those that the topic counts were swept under.
+        with seeded(move.seed if found.prior is not None else move.seed ^ 2, self.device):
             if found.prior is None and found.given is None:
                 program.drawn = self.conjugate.log_normal(*self._laplace(found, _SLIGHT_SHRINK, _NEWTON_STEPS)).sample()
-            if self.is_users("model") or self.is_users("guide"):
+            if self.is_users("model") or self.is_users("guide") or self._has_tilt(program.batch):
                 with Scaled(program, weight):
                     elbo = -Trace_ELBO().differentiable_loss(lambda: program.model(program.drawn, words), program.guide)
             else:  # the words are the only site, and Pyro would make a GPU wait
@@ -241,7 +313,9 @@ class Admixture(TopicModel):
         last = self._read_last
         if last is None or (last.prior is not None and last.versions != self._versions()):
             with torch.inference_mode(False), torch.no_grad():
-                program = self._traced(Program(self, self._probe(), self.conjugate), 0)
+                probe = self._probe()
+                probe = probe if self.structure.prevalence is None else Counts.of(probe, probe.values.new_zeros(2, 0))
+                program = self._traced(Program(self, probe, self.conjugate), 0)
             parts = [] if program.prior is None or program.latents else list(vars(program.prior).values())
             shared = self.conjugate(*map(Tensor.detach, parts)) if parts and max(map(Tensor.dim, parts)) == 1 else None
             last = _Reading(self._versions(), shared, program.observes, program.plate)
@@ -249,6 +323,8 @@ class Admixture(TopicModel):
         return last
 
     def _take_shared(self, program: Program) -> bool:
+        if self._has_tilt(program.batch):
+            return False
         reading = self._reading()
         if reading.prior is not None:
             program.prior, program.observes, program.plate = reading.prior, reading.observes, reading.plate
@@ -280,7 +356,7 @@ class Admixture(TopicModel):
         if program.prior is None:
             return self.conjugate.log_normal(*self._laplace(program, self.encoder.shrink, _NEWTON_STEPS))
         prior, gain = program.prior.shape, self._gain(program)
-        return self.conjugate.posterior(prior + self.encoder.sharp(program.batch, *self._through(prior, gain)), gain)
+        return self.conjugate.posterior(prior + self.encoder.sharp(*self._through(program.batch, prior, gain)), gain)
 
     @torch.no_grad()
     def _gain(self, program: Program) -> Tensor | float:
@@ -288,29 +364,37 @@ class Admixture(TopicModel):
         prior: Any = program.prior
         if not program.observes:
             return prior.gain
-        counts = self.encoder.sharp(program.batch, *self._through(prior.shape, prior.gain))
+        counts = self.encoder.sharp(*self._through(program.batch, prior.shape, prior.gain))
         return tilt(program, prior.shape + counts, prior.gain)
 
     @torch.no_grad()
     def _laplace(self, program: Program, shrink: Tensor | float, n_steps: int) -> tuple[Tensor, Tensor]:
-        counts = self.encoder.swept(program.batch, *self._through(self.doc_topic_prior))
+        counts = self.encoder.swept(*self._through(program.batch, self.doc_topic_prior))
         return laplace(program, self.doc_topic_prior + shrunk(counts, shrink), shrink, n_steps)
 
     def _concentration(self, counts: Counts, prior: Prior, refine: bool) -> Tensor:
         """(documents, K) the prior's shape plus the tokens that each topic explains."""
-        arguments = self._through(prior.shape, prior.gain)
-        topic_counts = self.encoder(counts, *arguments)
-        return prior.shape + (converge(counts, *arguments, topic_counts) if refine else topic_counts)
+        arguments = self._through(counts, prior.shape, prior.gain)
+        topic_counts = self.encoder(*arguments)
+        return prior.shape + (converge(*arguments, topic_counts) if refine else topic_counts)
 
-    def _through(self, shape: Tensor, gain: Tensor | float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
-        """The kernels' table, scale and prior."""
-        return self.topics.table, gain / self.topics.totals, shape
+    def _through(
+        self, batch: Counts, shape: Tensor, gain: Tensor | float = 1.0
+    ) -> tuple[Counts, Tensor, Tensor, Tensor]:
+        """The kernels' counts, table, scale and prior."""
+        if (worded := self.structure.worded(self.topics, batch.covariates)) is None:
+            return batch, self.topics.table, gain / self.topics.totals, shape
+        tall = Tall.of(batch, worded)
+        table, totals = worded.wording.table(self.topics, tall)
+        return tall.counts, table, gain / totals, shape
 
     def _versions(self) -> list[Any]:
         """It changes when any tensor does that a prior could be made of."""
         tensors = [*self.buffers(recurse=False), *self.parameters(recurse=False)]
         for part in self.children():
-            tensors += () if isinstance(part, Topics | SweepEncoder) else (*part.buffers(), *part.parameters())
+            tensors += (
+                () if isinstance(part, Topics | SweepEncoder | Structured) else (*part.buffers(), *part.parameters())
+            )
         return [(tensor.device, tensor.data_ptr(), tensor._version) for tensor in tensors]
 
     def _probe(self) -> Counts:

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from torchtopics.data.covariates import Covariates
+from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError
 from torchtopics.models.encoder import SweepEncoder
 from torchtopics.models.priors import Prior
@@ -118,6 +120,11 @@ class TopicModel(nn.Module):
         """Whether a method was written outside this package."""
         return not next(kind for kind in cls.__mro__ if name in vars(kind)).__module__.startswith("torchtopics.")
 
+    @property
+    def has_latents(self) -> bool:
+        """Whether the guide may have sites beside the topics and `doc_topics`."""
+        return self.is_users("guide")
+
     @classmethod
     def asks_for_covariates(cls) -> bool:
         return cls.is_users("model") and "covariates" in signature(cls.model).parameters
@@ -125,16 +132,25 @@ class TopicModel(nn.Module):
     # The recipe, in the order in which a fit calls it.
 
     @classmethod
-    def build(cls, n_topics: int, n_words: int, arguments: dict[str, Any], unknown: np.ndarray | None) -> Self:
+    def build(
+        cls, n_topics: int, n_words: int, arguments: dict[str, Any], columns: Covariates | Structure | None
+    ) -> Self:
         """An untrained model. Its constructor gets `n_covariates` and the estimator's `arguments` that it names."""
+        unknown = columns and columns.unknown
         offered = arguments | {"n_covariates": 0 if unknown is None else len(unknown)}
         named = list(signature(cls).parameters)[2:]
         module = cls(n_topics, n_words, **{name: offered[name] for name in named if name in offered}).float()
         module.unknown_covariates = None if unknown is None else torch.from_numpy(unknown)
+        if isinstance(columns, Structure):
+            module.use_structure(columns)
         for name in (*module.priors, "topic_word_prior"):
             if arguments.get(name) is not None:
                 module.fix(name, arguments[name])
         return module
+
+    def use_structure(self, structure: Structure) -> None:
+        """Called on a model that has just been built."""
+        raise InputError(f"{type(self).__name__} cannot use the documents' columns. LDA and GammaPoisson can.")
 
     def fix(self, name: str, value: Any) -> None:
         """Set one of `priors`, or "topic_word_prior", to a user's value."""
@@ -178,6 +194,9 @@ class TopicModel(nn.Module):
     def places(self, sizes: Tensor) -> Tensor:
         """(K,) which of the search's topics, of some `sizes`, goes to each place."""
         return torch.arange(len(sizes), device=sizes.device)
+
+    def start_weights(self, spaced: Callable[[int], Counts]) -> None:
+        """Called when the search has given the topics."""
 
     def move_topics(self, batch: Counts, move: Move) -> Any:
         """Move the topics toward the batch's expected counts. Returns what the methods below need of the batch."""

@@ -8,6 +8,7 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.distributions import constraints
 
+from torchtopics.models.wording import Worded
 from torchtopics.ops import Counts, log_mixture
 from torchtopics.ops.reference import TINY
 
@@ -15,14 +16,15 @@ from torchtopics.ops.reference import TINY
 class _Factorized(TorchDistribution):
     """Counts (documents, V) whose means are `doc_topics` (documents, K) @ `topics` (K, V), up to a factor a row.
 
-    Each row of `topics` sums to 1. `log_prob` takes anything that `Counts.of` does; samples are dense.
+    Each row of `topics` sums to 1, and a `wording` gives each group its own version of them.
+    `log_prob` takes anything that `Counts.of` does; samples are dense.
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
     support = constraints.independent(constraints.nonnegative, 1)
 
-    def __init__(self, doc_topics: Tensor, topics: Tensor) -> None:
-        self.doc_topics, self.topics = doc_topics, topics
+    def __init__(self, doc_topics: Tensor, topics: Tensor, wording: Worded | None = None) -> None:
+        self.doc_topics, self.topics, self.wording = doc_topics, topics, wording
         super().__init__(doc_topics.shape[:-1], topics.shape[-1:], validate_args=False)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> Any:
@@ -31,19 +33,30 @@ class _Factorized(TorchDistribution):
 
     def _log_kernel(self, counts: Counts) -> Tensor:
         """sum_v x log(theta . phi_v) - log x!"""
-        return log_mixture(counts, self.doc_topics, self.topics.T) - counts.log_factorials
+        if self.wording is None:
+            return log_mixture(counts, self.doc_topics, self.topics.T) - counts.log_factorials
+        return self.wording.log_mixture(counts, self._yields(), self.topics) - counts.log_factorials
+
+    def _yields(self) -> Tensor:
+        """(documents, K) the expected tokens of each topic, up to the likelihood's factor."""
+        return self.doc_topics if self.wording is None else self.doc_topics * self.wording.depths
 
     def _means(self, sample_shape: Any) -> Tensor:
         means = torch.einsum("...k,...kv->...v", self.doc_topics, self.topics).detach()
+        for rows, topics in () if self.wording is None else self.wording.parts(self.topics.detach()):
+            means[rows] = self._yields().detach()[rows] @ topics
         return means.expand(self.shape(torch.Size(sample_shape)))
 
 
 class SparseMultinomial(_Factorized):
     """x_d ~ Multinomial(N_d, theta_d phi). Only sampling needs the `lengths` N, (documents,)."""
 
-    def __init__(self, lengths: Tensor, doc_topics: Tensor, topics: Tensor) -> None:
+    def __init__(self, lengths: Tensor, doc_topics: Tensor, topics: Tensor, wording: Worded | None = None) -> None:
         self.lengths = lengths
-        super().__init__(doc_topics, topics)
+        super().__init__(doc_topics, topics, wording)
+
+    def _yields(self) -> Tensor:
+        return torch.nn.functional.normalize(super()._yields(), 1, -1)
 
     def log_prob(self, value: Any) -> Tensor:
         counts = Counts.of(value)
@@ -61,7 +74,7 @@ class SparsePoisson(_Factorized):
     """x_dv ~ Poisson((theta_d phi)_v). The zeros cost nothing, since the rates of a row sum to sum_k theta_dk."""
 
     def log_prob(self, value: Any) -> Tensor:
-        return self._log_kernel(Counts.of(value)) - self.doc_topics.sum(-1)
+        return self._log_kernel(Counts.of(value)) - self._yields().sum(-1)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         return torch.poisson(self._means(sample_shape))

@@ -29,11 +29,13 @@ class GammaPoissonModel(Admixture):
         self.register_buffer("doc_topic_rate", torch.ones(n_topics, dtype=torch.float32))
 
     def model(self, counts: Any = None, lengths: Tensor | None = None, covariates: Tensor | None = None) -> Any:
-        topics = self.topics.model()
+        topics, own_prior = self.topics.model(), self.structure.own_prior(covariates)
         with pyro.plate("documents", len(document_lengths(counts, lengths)), device=str(self.device)):
-            prior = dist.Gamma(self.doc_topic_prior, self.doc_topic_rate, validate_args=False)
-            doc_topics = pyro.sample("doc_topics", prior.to_event(1))
-            return pyro.sample("counts", SparsePoisson(doc_topics, topics), obs=counts)
+            prior = own_prior(GammaPrior(self.doc_topic_prior, self.doc_topic_rate))
+            doc_topics = pyro.sample("doc_topics", dist.Gamma(prior.shape, prior.rate, validate_args=False).to_event(1))
+            return pyro.sample(
+                "counts", SparsePoisson(doc_topics, topics, self.structure.worded(self.topics, covariates)), obs=counts
+            )
 
     def start_priors(self, plan: Plan, mean_length: float) -> None:
         super().start_priors(plan, mean_length)
@@ -47,7 +49,7 @@ class GammaPoissonModel(Admixture):
         """
         statistics = super().prior_statistics(batch, found, move)
         if found.prior is not None and len(batch):
-            total = found.prior.shape.sum(-1).mean()
+            total = (self.shared_prior() or found.prior).shape.sum(-1).mean()
             chances = prior_draws(total, batch.lengths) / total / len(batch)
             statistics[1, 0] *= (chances / torch.log1p(batch.lengths.mean() / total).clamp_min(TINY)).clamp_min(1)
         return statistics

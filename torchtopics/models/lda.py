@@ -18,8 +18,9 @@ class LDAModel(Admixture):
     conjugate = DirichletPrior
 
     def model(self, counts: Any = None, lengths: Tensor | None = None, covariates: Tensor | None = None) -> Any:
-        lengths = document_lengths(counts, lengths)
-        topics = self.topics.model()
+        lengths, wording = document_lengths(counts, lengths), self.structure.worded(self.topics, covariates)
+        topics, own_prior = self.topics.model(), self.structure.own_prior(covariates)
         with pyro.plate("documents", len(lengths), device=str(self.device)):
-            doc_topics = pyro.sample("doc_topics", dist.Dirichlet(self.doc_topic_prior, validate_args=False))
-            return pyro.sample("counts", SparseMultinomial(lengths, doc_topics, topics), obs=counts)
+            prior = own_prior(DirichletPrior(self.doc_topic_prior))
+            doc_topics = pyro.sample("doc_topics", dist.Dirichlet(prior.shape, validate_args=False))
+            return pyro.sample("counts", SparseMultinomial(lengths, doc_topics, topics, wording), obs=counts)

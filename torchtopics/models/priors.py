@@ -1,6 +1,6 @@
 """The two priors under which a document's theta can be summed out, and which the kernels take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import pyro.distributions as dist
@@ -32,6 +32,10 @@ class Prior:
 
     def mean(self) -> Tensor:
         return self.theta(self.shape)
+
+    def times(self, factors: Tensor, gain: Tensor) -> Self:
+        """The prior whose mean is multiplied by `factors` (documents, K), and its total by `gain` (documents, 1)."""
+        return replace(self, shape=self.shape * factors * gain)
 
     @staticmethod
     def theta(scores: Tensor) -> Tensor:
@@ -114,6 +118,9 @@ class GammaPrior(Prior):
 
     def mean(self) -> Tensor:
         return self.shape / self.rate
+
+    def times(self, factors: Tensor, gain: Tensor) -> Self:
+        return replace(super().times(factors, gain), rate=self.rate * gain)
 
     @staticmethod
     def posterior(shape: Tensor, gain: Tensor | float) -> Any:

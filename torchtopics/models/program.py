@@ -55,7 +55,7 @@ class Program(Messenger):
     def guide(self) -> None:
         """Draw the latents of the module's own guide."""
         self.latents = {}
-        if self.module.is_users("guide"):
+        if self.module.has_latents:
             columns = self.module.columns_of(self.batch)
             wanted = signature(self.module.guide).parameters.values()
             takes = any(one.name == "covariates" or one.kind is one.VAR_KEYWORD for one in wanted)

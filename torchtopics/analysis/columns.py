@@ -1,0 +1,146 @@
+"""What a model has learned of the documents' columns: each group's wording, the topics' correlations, and labels."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from torchtopics.data.structure import Column, Structure
+from torchtopics.errors import InputError, whole_number
+from torchtopics.evaluation.words import top_columns
+from torchtopics.fitted import Fitted, warn_of_empty
+from torchtopics.formats.columns import require_column, unique_names
+from torchtopics.ops import Counts, kernel_threads
+
+
+def components_for(fitted: Fitted, value: Any) -> np.ndarray:
+    """(K, V) the topics as one group or period words them. A date or a number goes to the period that holds it.
+
+    For a model with both `content` and `time`, or for a batch, pass a mapping such as {"party": "A", "year": 1990}.
+    """
+    return topics_of_cell(fitted, _worded(fitted).cell(value))
+
+
+def top_words_by(fitted: Fitted, column: str | None = None, n: int = 10, topics: Any = None) -> pd.DataFrame:
+    """Each topic's `n` most probable words in each group of `content`, or in each period of `time`.
+
+    Returns:
+        A row for each topic and group: `topic`, `name`, the column, its training `documents`, and a list of `words`.
+    """
+    structure, n = _worded(fitted), whole_number("n", n, 1)
+    role, own = structure.role(column)
+    numbers, rows = fitted.topic_numbers(topics, range(fitted.n_topics)), []
+    for place, (level, size) in enumerate(zip(own.levels, own.sizes, strict=True)):
+        chances = topics_of_cell(fitted, [place if one == role else -1 for one in structure.roles])[numbers]
+        for k, best in zip(numbers, top_columns(chances, n), strict=True):
+            rows.append((k, fitted.topic_names[k], level, size, [fitted.vocabulary[v] for v in best]))
+    names = [
+        "topic",
+        "name",
+        unique_names([own.name], ["topic", "name", "documents", "words"])[0],
+        "documents",
+        "words",
+    ]
+    return pd.DataFrame(rows, columns=names).sort_values("topic", kind="stable", ignore_index=True)
+
+
+def contrast_words(fitted: Fitted, first: Any, second: Any, n: int = 10, topics: Any = None) -> pd.DataFrame:
+    """The `n` words of each topic that most tell each of two groups, or periods, from the other.
+
+    A word's `score` is its part in the symmetric Kullback-Leibler divergence between the two wordings, so it is high
+    if the word is both common and much commoner on one side. `first` and `second` are as in `components_for`.
+
+    Returns:
+        A row a word: `topic`, `name`, the side that it `favours`, `word`, its chances `first` and `second`, `score`.
+    """
+    one, other, n = components_for(fitted, first), components_for(fitted, second), whole_number("n", n, 1)
+    rows = []
+    for k in fitted.topic_numbers(topics, range(fitted.n_topics)):
+        leads = (one[k] - other[k]) * np.abs(np.log(one[k] / other[k]))
+        for side, scores in ((first, leads), (second, -leads)):
+            rows += [
+                (k, fitted.topic_names[k], side, fitted.vocabulary[v], one[k, v], other[k, v], scores[v])
+                for v in top_columns(scores[None], n)[0]
+                if scores[v] > 1e-7
+            ]
+    return pd.DataFrame(rows, columns=["topic", "name", "favours", "word", "first", "second", "score"])
+
+
+@torch.no_grad()
+def topics_of_cell(fitted: Fitted, cell: list[int]) -> np.ndarray:
+    module: Any = fitted.module
+    with kernel_threads():
+        own = module.structure.wording.of_cell(module.topics, torch.tensor(cell, device=module.device))
+        return torch.nn.functional.normalize(own * module.topics.mean(), 1).numpy(force=True)
+
+
+@torch.no_grad()
+def topic_correlations(fitted: Fitted) -> np.ndarray:
+    """(K, K) the correlations of the topics' proportions under the prior, beyond what the columns explain."""
+    if not isinstance(fitted.covariates, Structure) or not fitted.covariates.correlated:
+        raise AttributeError("Only a model that is fitted with correlated=True has topic_correlations_.")
+    module: Any = fitted.module
+    prior = module.shared_prior()
+    with kernel_threads():
+        return module.structure.prevalence.correlations(prior.mean(), prior.shape.sum()).numpy(force=True)
+
+
+def classes(fitted: Fitted, column: str | None = None) -> np.ndarray:
+    """The labels of `predict`, in the order of `predict_proba`."""
+    return np.array(_labels(fitted, column)[1].values, object if column else None)
+
+
+def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.ndarray:
+    """(documents, labels) the chance of each group of a column of `prevalence`, given a document's words.
+
+    It is Bayes's rule on each group's prior and its part of the training documents. The formula's other columns are
+    read from `data`, and a document that lacks one gets those parts.
+
+    Args:
+        column: Needed only if the formula has several columns of groups.
+    """
+    structure, labels = _labels(fitted, column)
+    corpus, module = fitted.corpus(data), fitted.module
+    values, done = structure.values(corpus), 0
+    values[:, (place := structure.columns.index(labels))] = 0
+    structure.note_missing(values)
+    warn_of_empty(corpus.counts)
+
+    def chances(batch: Counts) -> torch.Tensor:
+        nonlocal done
+        own, done = values[done : done + len(batch)], done + len(batch)
+        evidence, logs = module.evidence(batch), []  # type: ignore[operator]
+        for label, size in enumerate(labels.sizes):
+            own[:, place] = label
+            logs.append(
+                evidence(torch.from_numpy(structure.prior_reader(own)(slice(None))).to(batch.values)) + np.log(size)
+            )
+        return torch.stack(logs, 1).double().softmax(1)
+
+    return fitted.by_batch(corpus, chances, "population").reshape(len(corpus), len(labels.values))
+
+
+def predict(fitted: Fitted, data: Any, column: str | None = None) -> np.ndarray:
+    """(documents,) the likeliest group of a column of `prevalence`. See `predict_proba`."""
+    return classes(fitted, column)[predict_proba(fitted, data, column).argmax(1)]
+
+
+def _labels(fitted: Fitted, name: str | None) -> tuple[Structure, Column]:
+    structure = fitted.covariates
+    if not isinstance(structure, Structure) or not (
+        groups := {one.name: one for one in structure.columns if one.kind == "groups"}
+    ):
+        raise InputError(
+            'Only a model whose prevalence has a column of groups can predict. Fit it with prevalence="label", or '
+            '"C(label)" if the labels are numbers.'
+        )
+    if name is None and len(groups) > 1:
+        raise InputError(f"Say which of {', '.join(groups)} to predict, as column=.")
+    return structure, groups[require_column(list(groups), name or next(iter(groups)), "predict")]
+
+
+def _worded(fitted: Fitted) -> Structure:
+    if not isinstance(fitted.covariates, Structure) or not fitted.covariates.roles:
+        raise InputError("This model words its topics in one way. Fit it with content, time or batch.")
+    return fitted.covariates

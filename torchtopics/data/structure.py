@@ -1,0 +1,306 @@
+"""The columns that `prevalence`, `content`, `time` and `batch` name, as the numbers that a model takes."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from torchtopics.data import dates
+from torchtopics.data.corpus import Corpus
+from torchtopics.data.covariates import typed
+from torchtopics.data.formula import Design, formula_columns
+from torchtopics.data.periods import in_periods
+from torchtopics.data.variables import categories, read_numbers, tidy, variables, without_placeholders
+from torchtopics.errors import InputError, warn
+from torchtopics.formats.columns import find_column, list_names, require_column
+
+ROLES = ("batch", "content", "time")  # in the order in which they explain a word
+MAX_GROUPS = 1000
+_KEPT_NUMBERS = 241  # of a column, from which a spline's knots follow
+
+
+@dataclass(frozen=True)
+class Column:
+    """What is kept of one of the training data's columns.
+
+    Attributes:
+        kind: "groups", "numbers" or "dates".
+        values: The groups; or, rising, the starts of the periods or some quantiles. A period's day is an ISO text.
+        sizes: The training documents of each group or period.
+    """
+
+    name: str
+    kind: str
+    values: list[Any]
+    sizes: list[int]
+
+    @classmethod
+    def of(cls, values: pd.Series, kind: str = "groups") -> "Column":
+        groups = categories(values) if kind == "groups" else pd.Categorical(values)
+        levels = groups.categories.strftime("%Y-%m-%d") if kind == "dates" else groups.categories
+        plain = [level if isinstance(level, str | int | float) else str(level) for level in levels.tolist()]
+        return cls(str(values.name), kind, plain, np.bincount(groups.codes[groups.codes >= 0]).tolist())
+
+    @property
+    def levels(self) -> Sequence[Any]:
+        """The groups, or the starts of the periods."""
+        return list(pd.to_datetime(self.values)) if self.kind == "dates" else self.values
+
+    def places(self, values: pd.Series, date_format: str | None) -> np.ndarray:
+        """(documents,) the group of each value, or the last period to start by then. It is -1 if there is none."""
+        if self.kind == "groups":
+            codes, distinct = pd.factorize(values)
+            known = {_spelling(level): place for place, level in enumerate(self.values)}
+            return np.array([*(known.get(_spelling(value), -1) for value in distinct), -1])[codes]
+        numbers = self.numbers(values, date_format)
+        starts = self.numbers(pd.Series(self.values), None) if self.kind == "dates" else self.values
+        return np.where(np.isnan(numbers), -1, (np.searchsorted(starts, numbers + 1e-9, "right") - 1).clip(0))
+
+    def numbers(self, values: pd.Series, date_format: str | None) -> np.ndarray:
+        """(documents,) NaN where missing. Dates are in years since 1970."""
+        known = without_placeholders(values)
+        if self.kind == "dates" and known.count():
+            return dates.in_years(dates.read_dates(known, date_format))
+        numbers = read_numbers(known)
+        if (odd := known.notna().to_numpy() & ~np.isfinite(numbers)).any():
+            raise InputError(f"{self.name!r} held numbers in training, but here it has {known[odd].iloc[0]!r}.")
+        return numbers
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A document's covariates are 1 if its prior is its own, the formula's P columns, and a place for each of `roles`.
+
+    Attributes:
+        columns: Those of the formula.
+        centres, spans: (P,) each column of the design is taken less its centre, and over its span.
+        roles: The column of each of `ROLES` that is used.
+    """
+
+    formula: str | None
+    correlated: bool
+    columns: list[Column]
+    centres: list[float]
+    spans: list[float]
+    roles: dict[str, Column]
+    date_format: str | None
+
+    @classmethod
+    def learn(cls, corpus: Corpus, arguments: Mapping[str, Any]) -> "Structure | None":
+        """None if the estimator's `arguments` ask for none."""
+        formula, correlated, date_format = map(arguments.get, ("prevalence", "correlated", "date_format"))
+        if correlated not in (None, True, False):
+            raise InputError(f"correlated must be True or False, not {correlated!r}.")
+        if arguments.get("freq") is not None and arguments.get("time") is None:
+            raise InputError("freq is the length of the periods of `time`. Name a column as time too.")
+        roles = {role: _role(corpus, role, arguments) for role in ROLES if arguments.get(role) is not None}
+        if len({column.name for column in roles.values()}) < len(roles):
+            raise InputError(f"{' and '.join(roles)} must name different columns.")
+        if formula is None:
+            return cls(None, bool(correlated), [], [], [], roles, date_format) if correlated or roles else None
+        columns = _formula_columns(corpus, formula, date_format)
+        raw = cls(formula, bool(correlated), columns, [], [], roles, date_format)
+        design, places = raw.distinct_rows(raw.values(corpus))
+        if not design.shape[0]:
+            raise InputError(f"No document has a value in every column of the formula {formula!r}.")
+        centres = np.bincount(places[places >= 0]) @ design / np.count_nonzero(places >= 0)
+        low, high = (np.asarray(end.todense()).ravel() for end in (design.min(0), design.max(0)))
+        spans = np.maximum(high - centres, centres - low)
+        return cls(
+            formula,
+            raw.correlated,
+            columns,
+            centres.tolist(),
+            np.where(spans > 1e-9, spans, 1).tolist(),
+            roles,
+            date_format,
+        )
+
+    @classmethod
+    def from_json(cls, description: dict[str, Any]) -> "Structure | None":
+        if (saved := description.get("structure")) is None:
+            return None
+        columns = [Column(**column) for column in saved["columns"]]
+        roles = {role: Column(**saved["roles"][role]) for role in ROLES if role in saved["roles"]}
+        return cls(**saved | {"columns": columns, "roles": roles})
+
+    def to_json(self) -> dict[str, Any]:
+        return {"structure": asdict(self)}
+
+    @cached_property
+    def design(self) -> Design:
+        """It has a column for every group, so that none is shrunk toward another."""
+        size = max(len(column.values) for column in self.columns)
+        table = {
+            column.name: pd.Categorical.from_codes(np.arange(size) % len(column.values), _labels(column))
+            if column.kind == "groups"
+            else np.interp(np.linspace(0, 1, size), np.linspace(0, 1, len(column.values)), column.values)
+            for column in self.columns
+        }
+        return Design.learn(str(self.formula), pd.DataFrame(table), references=False)
+
+    @property
+    def names(self) -> list[str]:
+        return ["own prior", *(self.design.names if self.formula else ()), *self.roles]
+
+    @property
+    def unknown(self) -> np.ndarray | None:
+        """The covariates of a document with no columns, if its prior is its own all the same."""
+        return np.ones(1, np.float32) if self.correlated and not self.formula else None
+
+    def fingerprint(self, corpus: Corpus) -> str:
+        parts = repr(self).encode(), self.values(corpus).tobytes(), self.places(corpus).tobytes()
+        return hashlib.sha256(b"".join(parts)).hexdigest()[:32]
+
+    def values(self, corpus: Corpus) -> np.ndarray:
+        """(documents, columns of the formula) each number, or place among the groups, and NaN if there is none."""
+        table = np.full((len(corpus), len(self.columns)), np.nan)
+        for column, out in zip(self.columns, table.T, strict=True):
+            if (values := _find(corpus, column.name)) is not None and column.kind == "groups":
+                out[:] = np.where((places := column.places(values, None)) < 0, np.nan, places)
+            elif values is not None:
+                out[:] = column.numbers(values, self.date_format)
+        return table
+
+    def places(self, corpus: Corpus) -> np.ndarray:
+        """(documents, roles) each one's group or period, or -1."""
+        table = np.full((len(corpus), len(self.roles)), -1, np.int32)
+        for column, out in zip(self.roles.values(), table.T, strict=True):
+            if (values := _find(corpus, column.name)) is not None:
+                out[:] = column.places(values, self.date_format)
+        return table
+
+    def distinct_rows(self, values: np.ndarray) -> tuple[scipy.sparse.csr_matrix, np.ndarray]:
+        """The design of the distinct, whole rows of `values`, and each document's row in it or -1."""
+        places = pd.DataFrame(values).groupby(list(range(values.shape[1]))).ngroup().fillna(-1).to_numpy(np.int64)
+        firsts = np.zeros(places.max(initial=-1) + 1, np.int64)
+        firsts[places[places >= 0]] = np.flatnonzero(places >= 0)
+        if not len(firsts):
+            return scipy.sparse.csr_matrix((0, len(self.design.names))), places
+        table = {
+            column.name: pd.Categorical.from_codes(own.astype(int), _labels(column)) if column.kind == "groups" else own
+            for column, own in zip(self.columns, values[firsts].T, strict=True)
+        }
+        return self.design.matrix(pd.DataFrame(table)), places
+
+    def reader(self, corpus: Corpus, population: bool = False) -> Callable[[Any], np.ndarray]:
+        """Gives the covariates of some rows. With `population`, no document has a prior of its own."""
+        places = self.places(corpus)
+        _note_gaps(self.roles.values(), places < 0, "wording")
+        if population or not self.formula:
+            own = np.array([self.correlated and not population, *[0] * len(self.centres)])
+            return lambda rows: np.hstack([np.tile(own, (len(rows), 1)), places[rows]], dtype=np.float32)
+        values = self.values(corpus)
+        self.note_missing(values)
+        read = self.prior_reader(values)
+        return lambda rows: np.hstack([read(rows), places[rows]], dtype=np.float32)
+
+    def prior_reader(self, values: np.ndarray) -> Callable[[Any], np.ndarray]:
+        """Gives the first 1 + P covariates of some rows of `values`."""
+        design, own = self.distinct_rows(values)
+        design.resize(design.shape[0] + 1, design.shape[1])  # the row -1
+        centres, spans = np.array([self.centres, self.spans])
+
+        def read(rows: Any) -> np.ndarray:
+            known = own[rows, None] >= 0
+            return np.hstack([known, (design[own[rows]].toarray() - centres) / spans * known], dtype=np.float32)
+
+        return read
+
+    def note_missing(self, values: np.ndarray) -> None:
+        _note_gaps(self.columns, np.isnan(values), "prior")
+
+    def role(self, name: str | None) -> tuple[str, Column]:
+        """The one that a column has. With no `name`, the only one, where a batch counts only if it is alone."""
+        roles = {column.name: (role, column) for role, column in self.roles.items()}
+        shown = [name for name, (role, _) in roles.items() if role != "batch"] or list(roles)
+        if name is None and len(shown) > 1:
+            raise InputError(
+                f"The wording varies with {list_names(shown)}. Name the column, or map it to its value as in "
+                f"{{{shown[0]!r}: {roles[shown[0]][1].values[0]!r}}}."
+            )
+        return roles[require_column(list(roles), name or shown[0], "the wording")]
+
+    def cell(self, value: Any) -> list[int]:
+        """The places, by role, of one group or period, or of a mapping from columns' names to theirs."""
+        named = value if isinstance(value, Mapping) else {None: value}
+        wanted = {self.role(name)[0]: own for name, own in named.items()}
+        cell = dict.fromkeys(self.roles, -1)
+        for role, own in wanted.items():
+            column = self.roles[role]
+            is_iso = isinstance(own, int) or re.fullmatch(r"\d{4}(-\d\d){0,2}", str(own))
+            cell[role] = int(column.places(pd.Series([own], name=column.name), None if is_iso else self.date_format)[0])
+            if cell[role] < 0:
+                raise InputError(f"{column.name!r} has no group {own!r}. It has {list_names(column.values)}.")
+        return list(cell.values())
+
+
+def _note_gaps(columns: Iterable[Column], gaps: np.ndarray, what: str) -> None:
+    for column, count in zip(columns, gaps.sum(0), strict=True):
+        if count:
+            warn(
+                f"{count:,} of {len(gaps):,} documents have no {column.name!r} that the model knows, and get the "
+                f"population's {what}."
+            )
+
+
+def _spelling(value: Any) -> str:
+    """One for 1, 1.0 and "1", since files differ in which they give."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", tidy(str(value)))
+
+
+def _labels(column: Column) -> list[str]:
+    labels = list(map(str, column.values))
+    if len(set(map(_spelling, labels))) < len(labels):
+        raise InputError(f"{column.name!r} has a group both as a number and as a text. Give the column one type.")
+    return labels
+
+
+def _find(corpus: Corpus, name: str) -> pd.Series | None:
+    found = find_column(list(corpus.columns), name)
+    return None if found is None else variables(corpus, corpus.columns[[found]], name).iloc[:, 0]
+
+
+def _role(corpus: Corpus, role: str, arguments: Mapping[str, Any]) -> Column:
+    if not isinstance(name := arguments[role], str):
+        raise InputError(f"{role} must be the name of one column, not {name!r}.")
+    table = variables(corpus, corpus.columns[[require_column(list(corpus.columns), name, role)]], role)
+    if role == "time":
+        values = in_periods(table, arguments.get("freq"), arguments.get("date_format"), needed=True).iloc[:, 0]
+        column = Column.of(values, "dates" if values.dtype.kind == "M" else "numbers")
+    else:
+        _labels(column := Column.of(table.iloc[:, 0]))
+    size, kind = len(column.values), "periods" if role == "time" else "groups"
+    if size < 2:
+        remedy = "Choose a shorter freq" if role == "time" else "Name another column"
+        raise InputError(f"{role} needs two {kind} or more, but {column.name!r} has {size}. {remedy}, or leave it out.")
+    if size > min(MAX_GROUPS, sum(column.sizes) / 2):
+        raise InputError(
+            f"{column.name!r} has {size:,} {kind} among {sum(column.sizes):,} documents. {role} takes up to "
+            f"{MAX_GROUPS:,}, with two documents to each on average. "
+            + ("Choose a longer freq." if role == "time" else "Merge some groups.")
+        )
+    return column
+
+
+def _formula_columns(corpus: Corpus, formula: str, date_format: str | None) -> list[Column]:
+    available = list(corpus.columns)
+    table = variables(corpus, corpus.columns[formula_columns(formula, available)], "prevalence")
+    as_groups = [find_column(list(table), name) for name in re.findall(r"\bC\(\s*`?([^()`]+?)`?\s*\)", formula)]
+    written = date_format if dates.date_columns(table, False) else None  # or else it is the format of `time`
+    table, columns = typed(table, dict.fromkeys(filter(None, as_groups)), written), []
+    for name, values in table.items():
+        if values.nunique() < 2:
+            raise InputError(f"{name!r} is the same for every document, so it can have no effect. Leave it out.")
+        if values.dtype == "category":
+            columns.append(Column.of(values))
+        else:
+            kept = np.nanquantile(values, np.linspace(0, 1, _KEPT_NUMBERS))
+            columns.append(Column(str(name), "dates" if name in table.attrs["units"] else "numbers", kept.tolist(), []))
+    return columns

@@ -1,0 +1,56 @@
+"""The part of LDA or Gamma-Poisson that uses the documents' columns. In a plain model it holds and does nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyro
+from torch import Tensor, nn
+
+from torchtopics.data.structure import Structure
+from torchtopics.models.prevalence import Prevalence
+from torchtopics.models.priors import Prior
+from torchtopics.models.topics import Topics
+from torchtopics.models.wording import Worded, Wording
+
+
+class Structured(nn.Module):
+    """`covariates` are laid out as `Structure` says. Those that end early leave out the wording, or the prior too."""
+
+    def __init__(self, n_topics: int = 0, columns: Structure | None = None) -> None:
+        super().__init__()
+        self.prevalence: Prevalence | None = None
+        self.wording: Wording | None = None
+        self.is_used = columns is not None
+        self.is_correlated = columns is not None and columns.correlated and n_topics > 1
+        if columns and (columns.formula or columns.correlated):
+            self.prevalence = Prevalence(n_topics, len(columns.centres), self.is_correlated)
+        if columns and columns.roles:
+            sizes = {role: len(column.values) for role, column in columns.roles.items()}
+            self.wording = Wording(n_topics, sizes, 1 + len(columns.centres))
+
+    def tilts(self, covariates: Tensor | None) -> bool:
+        """Whether documents have priors of their own."""
+        return self.prevalence is not None and covariates is not None and covariates.shape[1] > 0
+
+    def own_prior(self, covariates: Any) -> Callable[[Any], Prior]:
+        """Call it outside the documents' plate. Within it, the result turns the population's prior into theirs."""
+        if (prevalence := self.prevalence) is None or not self.tilts(covariates):
+            return lambda prior: prior
+        prevalence.model()
+        return lambda prior: prior.times(*prevalence.tilt(prior.mean(), covariates))
+
+    def guide(self, prior: Tensor, topic_counts: Callable[[], Tensor], covariates: Any) -> None:
+        if self.prevalence is not None and self.is_correlated and self.tilts(covariates):
+            with pyro.plate("documents", len(covariates), device=str(covariates.device)):
+                self.prevalence.guide(prior, topic_counts(), covariates)
+
+    def worded(self, topics: Topics, covariates: Tensor | None) -> Worded | None:
+        """The documents' own wording of the `topics`, if they have any."""
+        if self.wording is None or covariates is None or covariates.shape[1] <= self.wording.first:
+            return None
+        return Worded(self.wording, topics, covariates[:, self.wording.first :].long())
+
+    def reorder(self, order: Tensor) -> None:
+        for part in (self.prevalence, self.wording):
+            if part is not None:
+                part.reorder(order)
