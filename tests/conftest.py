@@ -53,3 +53,49 @@ def planted():
         )
 
     return draw
+
+
+@pytest.fixture(scope="session")
+def draw_worded():
+    """Draws a corpus with the columns party, year, lab and noise. The arguments scale what each does to the topics.
+
+    Its `topics(party, year)` are the true ones, in no lab.
+    """
+    from torchtopics import Corpus
+
+    def draw(content=0.0, time=0.0, batch=0.0, gap=0.0, n_docs=1500, length=80, seed=0):
+        rng = np.random.default_rng(seed)
+        shared = rng.dirichlet(np.full(150, 0.1), 4)
+        party, year, lab = rng.integers([2, 6, 2], size=(n_docs, 3)).T
+        by_party, by_lab = rng.normal(0, content, (2, 4, 150)), rng.normal(0, batch, (2, 150))
+        by_year = rng.normal(0, time, (6, 4, 150)).cumsum(0)
+        by_year -= by_year.mean(0)
+
+        def topics(party, year):
+            chances = shared * np.exp(by_party[party] + by_year[year])
+            return chances / chances.sum(-1, keepdims=True)
+
+        means = 0.25 + (party[:, None] - 0.5) * gap * np.array([1, -1 / 3, -1 / 3, -1 / 3])
+        doc_topics = rng.gamma(means)
+        doc_topics /= doc_topics.sum(1, keepdims=True)
+        rates = np.einsum("dk,dkv->dv", doc_topics, topics(party, year)) * np.exp(by_lab[lab])
+        counts = rng.multinomial(length, rates / rates.sum(1, keepdims=True))
+        columns = {
+            "party": np.array(["left", "right"])[party],
+            "year": 2000 + year,
+            "lab": np.array(["A", "B"])[lab],
+            "noise": rng.integers(8, size=n_docs),
+        }
+
+        def order(model):
+            return linear_sum_assignment(np.abs(shared[:, None] - model.components_).sum(-1))[1]
+
+        corpus = Corpus.from_counts(counts, [f"w{v}" for v in range(150)], columns)
+        return SimpleNamespace(corpus=corpus, topics=topics, doc_topics=doc_topics, party=party, lab=lab, order=order)
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def worded(draw_worded):
+    return draw_worded(content=0.4, time=0.2, batch=0.3, gap=0.15, n_docs=800)

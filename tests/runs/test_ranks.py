@@ -44,6 +44,16 @@ def test_ranks_train_a_users_model_as_one_does(launch, corpus):
             assert first.perplexity(counts) == pytest.approx(model.fit(counts).perplexity(counts), 0.02)
 
 
+def test_ranks_fit_a_model_of_columns_as_one_does(launch, worded):
+    options = {"prevalence": "party", "correlated": True, "content": "party", "time": "year", "batch": "lab"}
+    model = LDA(4, effort=0.2, random_state=0, device="cpu", **options)
+    ended = launch("fit", [(model, worded.corpus, None)], {}, {}).wait()
+    assert [rank.status for rank in ended] == [0, 0]
+    first, second = (load(f"{rank.log}-0", "cpu") for rank in ended)
+    torch.testing.assert_close(second.module_.state_dict(), first.module_.state_dict(), rtol=0, atol=0)
+    assert first.perplexity(worded.corpus) == pytest.approx(model.fit(worded.corpus).perplexity(worded.corpus), 0.02)
+
+
 def test_a_signal_to_one_rank_stops_all_and_any_number_go_on(launch, flags, unbroken, corpus, tmp_path):
     out = tmp_path / "run"
     resume = ["train", "--resume", "--out", str(out)]

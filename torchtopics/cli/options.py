@@ -23,6 +23,11 @@ MODEL_ARGUMENTS = (
     "n_super_topics",
     "seed_words",
     "seed_strength",
+    "prevalence",
+    "correlated",
+    "content",
+    "time",
+    "batch",
     "weighting",
     "effort",
     "device",
@@ -88,7 +93,31 @@ def add_model_options(parser: argparse.ArgumentParser) -> Any:
         help="Topics for themes of your own, such as economy=tax,jobs. In a config, a list of words under each name.",
     )
     group.add_argument("--seed-strength", type=float, metavar="X", help="Scales the seed words' weight. Default: 1.")
+    columns = parser.add_argument_group("the documents' columns")
+    columns.add_argument(
+        "--prevalence", type=str, metavar="FORMULA", help='What shapes the topics\' shares: "party + bs(year, df=8)".'
+    )
+    columns.add_argument("--correlated", action=argparse.BooleanOptionalAction, help="Let topics come together.")
+    for flag, text in {
+        "--content": "Each of its groups words a topic in its own way.",
+        "--time": "The wording drifts along its dates or numbers.",
+        "--batch": "Each of its groups scales every word, which is left out of the embeddings.",
+    }.items():
+        columns.add_argument(flag, type=str, metavar="COLUMN", help=text)
+    add_periods(columns)
     return group
+
+
+def add_periods(group: Any) -> None:
+    group.add_argument(
+        "--freq",
+        type=str,
+        metavar="PERIOD",
+        help='day, week, month, quarter, year, decade, "5 years", or a width for numbers. By default, from the span.',
+    )
+    group.add_argument(
+        "--date-format", type=str, metavar="FORMAT", help="Such as %%d/%%m/%%Y, where the dates leave it open."
+    )
 
 
 def given(arguments: argparse.Namespace, *kinds: type) -> dict[str, Any]:
@@ -116,4 +145,6 @@ def new_estimator(arguments: argparse.Namespace, **more: Any) -> "TopicEstimator
     values = {name: value for name in MODEL_ARGUMENTS if (value := getattr(arguments, name, None)) is not None}
     if unknown := values.keys() - {field.name for field in fields(estimator)}:
         raise InputError(f"--{min(unknown).replace('_', '-')} does not apply to --model {arguments.model}.")
+    if values.keys() & {"time", "prevalence"}:  # without them, these two are the report's alone
+        values |= {"freq": arguments.freq if "time" in values else None, "date_format": arguments.date_format}
     return estimator(random_state=arguments.seed, **values, **given(arguments, TextOptions), **more)

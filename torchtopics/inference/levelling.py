@@ -5,6 +5,7 @@ A batch effect would split the topics long before then. So each count is divided
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -33,9 +34,10 @@ class Levelled(Documents):
     def of(cls, documents: Documents, wording: Wording, divisors: Tensor) -> "Levelled":
         reader, one = documents.covariates, wording.variations[0]
         assert reader
-        same = {field.name: getattr(documents, field.name) for field in fields(Documents)}
+        same: dict[str, Any] = {field.name: getattr(documents, field.name) for field in fields(Documents)}
+        same["covariates"] = lambda rows: reader(rows)[:, : wording.first]
         return cls(
-            **same | {"covariates": lambda rows: reader(rows)[:, : wording.first]},
+            **same,
             source=documents,
             first=wording.first,
             n_groups=one.n_groups,

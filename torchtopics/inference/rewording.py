@@ -63,7 +63,7 @@ class Rewording(Extension):
         n_passes = max(3, min(_PASSES, round(2 * trainer.schedule.n_steps / trainer.schedule.n_batches)))
         for number in range(n_passes):
             folds = self._expected(self._parts(), trainer.schedule.shrink, number + _PASSES * trainer.ranks.rank)
-            for (role, one), halves, old in zip(self.wording.items(), folds, self.old, strict=True):
+            for role, one, halves, old in zip(self.wording, self.wording.variations, folds, self.old, strict=True):
                 self.documents.ranks.add(halves)
                 if self.is_new and number in (0, 2):
                     one.strengths.copy_(best_strengths(one, halves, self.module.topics.prior, role))
@@ -148,7 +148,7 @@ class Rewording(Extension):
     def _settle(self, moves_topics: bool) -> None:
         """Bring the exposures and norms into line with the counts, and the shared topics with the batches."""
         topics = self.module.topics
-        for role, one in self.wording.items():
+        for role, one in zip(self.wording, self.wording.variations, strict=True):
             one.exposures.copy_(one.by_group(one.counts) / (one.norms if role == "batch" else 1))
             if role == "batch" and moves_topics:
                 levelling.level_topics(one, topics)

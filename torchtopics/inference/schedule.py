@@ -82,8 +82,8 @@ class Schedule:
     ) -> "Schedule":
         """The schedule that starts from a search, given this one at an effort of 1 as the measure of cost.
 
-        A model that `learns` more than its topics and a plain prior at every step keeps all of this one's steps, at
-        any effort from `QUICK` up. So does a `seeded` one, whose topics are reviewed before the average and the priors begin.
+        A model that `learns` its weights at every step keeps all of this one's steps, at any effort from `QUICK` up. So
+        does a `seeded` one, whose topics are reviewed before the average and the priors begin.
         """
         learns = learns and not self.n_weight_steps
         part = min(effort / QUICK, max(learns or seeded, 0.6 * effort ** (0.15 if effort < 1 else 0.75)))

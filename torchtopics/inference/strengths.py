@@ -12,7 +12,7 @@ _LEAST_GAIN = 5e-4  # in log likelihood a token; less is chance, or not worth th
 
 
 def best_strengths(one: Variation, halves: Tensor, prior: Tensor, role: str) -> Tensor:
-    """`Variation.strengths`, from the counts of the `halves` (2, pairs, K) and the word `prior`, on a sample of words."""
+    """`Variation.strengths`, from the `halves` (2, pairs, K) and the word `prior`, on a sample of the words."""
     n_words, n_groups, n_topics = len(prior), one.n_groups, halves.shape[2]
     words, groups = one.words, one.groups
     every = max(1, n_words // max(_LEAST_JUDGED_WORDS, _JUDGED_CELLS // (2 * n_groups * n_topics)))

@@ -238,6 +238,7 @@ class Admixture(TopicModel):
         """(2, priors, K) the two sides of Minka's update, from the ELBO, wherever the model uses its priors."""
         if self.structure.prevalence is not None:  # the priors are the population's
             found = copy(found)
+            found.latents = {}
             found.batch = Counts.of(found.batch, found.batch.values.new_zeros(len(found.batch), 0))
         priors = [self.get_buffer(name).requires_grad_() for name in self.priors]
         try:

@@ -136,7 +136,7 @@ class TopicModel(nn.Module):
         cls, n_topics: int, n_words: int, arguments: dict[str, Any], columns: Covariates | Structure | None
     ) -> Self:
         """An untrained model. Its constructor gets `n_covariates` and the estimator's `arguments` that it names."""
-        unknown = columns and columns.unknown
+        unknown = columns.unknown if columns else None
         offered = arguments | {"n_covariates": 0 if unknown is None else len(unknown)}
         named = list(signature(cls).parameters)[2:]
         module = cls(n_topics, n_words, **{name: offered[name] for name in named if name in offered}).float()

@@ -1,7 +1,7 @@
 """The part of LDA or Gamma-Poisson that uses the documents' columns. In a plain model it holds and does nothing."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import pyro
 from torch import Tensor, nn
@@ -11,6 +11,8 @@ from torchtopics.models.prevalence import Prevalence
 from torchtopics.models.priors import Prior
 from torchtopics.models.topics import Topics
 from torchtopics.models.wording import Worded, Wording
+
+_Prior = TypeVar("_Prior", bound=Prior)
 
 
 class Structured(nn.Module):
@@ -32,7 +34,7 @@ class Structured(nn.Module):
         """Whether documents have priors of their own."""
         return self.prevalence is not None and covariates is not None and covariates.shape[1] > 0
 
-    def own_prior(self, covariates: Any) -> Callable[[Any], Prior]:
+    def own_prior(self, covariates: Any) -> Callable[[_Prior], _Prior]:
         """Call it outside the documents' plate. Within it, the result turns the population's prior into theirs."""
         if (prevalence := self.prevalence) is None or not self.tilts(covariates):
             return lambda prior: prior

@@ -26,21 +26,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--text", dest="no_text", action="store_false", help="Show excerpts, though the run was made with --no-text."
     )
+    options.add_periods(group)
     options.add_read_options(parser)
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> Any:
-    """The flags that `write_report` reads. Returns their group."""
+    """The flags that `write_report` reads, but for those of `add_periods`. Returns their group."""
     group = parser.add_argument_group("the report")
     group.add_argument("--no-text", action="store_true", help="Leave the documents' excerpts out of the report.")
     group.add_argument(
         "--by", help="Show the topics' shares by these groups or dates.", **flags.several(flags.texts, "COLUMN")
-    )
-    group.add_argument(
-        "--freq", type=str, metavar="PERIOD", help="day, week, month, quarter or year. By default, from the span."
-    )
-    group.add_argument(
-        "--date-format", type=str, metavar="FORMAT", help="Such as %%d/%%m/%%Y, where the dates leave it open."
     )
     return group
 
@@ -71,7 +66,8 @@ def check_report_options(corpus: "Corpus", arguments: argparse.Namespace) -> Non
     """Refuse now what `write_report` would refuse after training."""
     from torchtopics.report.breakdowns import groups_of
 
-    groups_of(corpus, arguments.by or (), arguments.freq, arguments.date_format)
+    if arguments.by or not (arguments.time or arguments.prevalence):
+        groups_of(corpus, arguments.by or (), arguments.freq, arguments.date_format)
 
 
 def write_report(

@@ -1,0 +1,158 @@
+"""New documents, awkward columns, and all that a model with columns goes through."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from own_models import AuthorLDA
+from pyro import poutine
+from sklearn.base import clone
+
+from torchtopics import LDA, Corpus, DataWarning, GammaPoisson, InputError, load
+from torchtopics.cli import main
+from torchtopics.inference.trainer import Stopped
+from torchtopics.ops import reference, using
+
+ALL = {"prevalence": "party + year", "correlated": True, "content": "party", "time": "year", "batch": "lab"}
+QUICK = {"effort": 0.1, "random_state": 0}
+
+
+@pytest.fixture(scope="module", params=[LDA, GammaPoisson])
+def model(request, worded):
+    return request.param(4, **ALL, **QUICK).fit(worded.corpus)
+
+
+def with_columns(corpus, **columns):
+    return Corpus.from_counts(corpus.counts, corpus.vocabulary, corpus.columns.assign(**columns))
+
+
+def test_a_document_is_embedded_alike_in_any_company_and_by_any_kernels(model, worded):
+    whole = model.transform(worded.corpus)
+    np.testing.assert_allclose(model.transform(worded.corpus[7]), whole[7:8], rtol=1e-3)
+    with using(reference):
+        np.testing.assert_allclose(model.transform(worded.corpus[:20]), whole[:20], rtol=2e-3, atol=1e-4)
+
+
+def test_unknown_values_get_the_population(model, worded):
+    few = worded.corpus[:5]
+    with pytest.warns(DataWarning, match="5 of 5 documents have no '(party|year|lab)'"):
+        bare = model.transform(few.counts)
+        odd = model.transform(with_columns(few, party="green", year=None, lab=""))
+    np.testing.assert_allclose(odd, bare, rtol=1e-5)
+    np.testing.assert_allclose(model.encoder(torch.tensor(few.counts.toarray())).detach(), bare, rtol=1e-3, atol=1e-4)
+    assert np.abs(bare - model.transform(few)).max() > 1e-3
+    late, last = (model.transform(with_columns(few, year=year)) for year in (2040, 2005))
+    np.testing.assert_array_equal(late, last)
+
+
+def test_it_saves_and_loads(model, worded, tmp_path):
+    model.save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.transform(worded.corpus), model.transform(worded.corpus))
+    np.testing.assert_array_equal(loaded.components_for({"lab": "B"}), model.components_for({"lab": "B"}))
+    np.testing.assert_array_equal(loaded.topic_correlations_, model.topic_correlations_)
+
+
+def test_it_resumes(model, worded, tmp_path):
+    def stop(trainer, _):
+        if trainer.step == 20:
+            trainer.stop()
+
+    with pytest.raises(Stopped):
+        clone(model).fit(worded.corpus, callbacks=[stop], checkpoint=tmp_path / "state")
+    for _ in ("stopped", "finished"):
+        resumed = clone(model).fit(worded.corpus, checkpoint=tmp_path / "state")
+        torch.testing.assert_close(resumed.module_.state_dict(), model.module_.state_dict())
+    with pytest.raises(InputError, match="fingerprint"):
+        clone(model).fit(with_columns(worded.corpus, lab=lambda x: x["lab"][::-1].array), checkpoint=tmp_path / "state")
+
+
+def test_more_documents_sharpen_the_wording(draw_worded):
+    truth = draw_worded(content=0.5, batch=0.2, n_docs=2000)
+    model = LDA(4, content="party", batch="lab", **QUICK).fit(truth.corpus[:300])
+    before = model.perplexity(truth.corpus[1500:])
+    assert model.partial_fit(truth.corpus[300:1500]).perplexity(truth.corpus[1500:]) < 0.998 * before
+    assert float(model.module_.structure.wording["batch"].counts.sum()) == pytest.approx(1500 * 80, 0.01)
+
+
+def test_the_pyro_model_scores_each_groups_own_words(model, worded):
+    batch = model.record.documents(worded.corpus).batch(range(6))
+    guide = poutine.trace(model.pyro_guide).get_trace(batch, covariates=batch.covariates)
+    trace = poutine.trace(poutine.replay(model.pyro_model, guide)).get_trace(batch, covariates=batch.covariates)
+    assert {"effects", "factors", "doc_topics"} <= trace.nodes.keys()
+    likelihood, counts = trace.nodes["counts"]["fn"], torch.tensor(worded.corpus.counts[:6].toarray())
+    rows = worded.corpus.columns[["party", "year", "lab"]][:6].to_dict("records")
+    topics = torch.tensor(np.array([model.components_for(row) for row in rows]))
+    rates = torch.einsum("dk,dkv->dv", likelihood.doc_topics * likelihood.wording.depths, topics)
+    if isinstance(model, LDA):
+        wanted = torch.distributions.Multinomial(80, rates).log_prob(counts)
+    else:
+        wanted = torch.distributions.Poisson(rates).log_prob(counts).sum(1)
+    torch.testing.assert_close(likelihood.log_prob(batch), wanted, rtol=1e-4, atol=1e-3)
+
+
+def test_memory_follows_the_pairs_that_occur(worded):
+    corpus = with_columns(worded.corpus, author=np.arange(len(worded.corpus)) // 4)
+    kept = LDA(4, content="author", **QUICK).fit(corpus).module_.structure.wording["content"].counts
+    rows, words = corpus.counts.nonzero()
+    assert len(kept) == len(set(zip(rows // 4, words, strict=True))) < 0.6 * 200 * 150
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"prevalence": "party + twin + year + I(2 * year)"},
+        {"prevalence": "lonely"},
+        {"prevalence": "name"},
+        {"prevalence": "bs(date, df=5) * party", "time": "date", "freq": "2 years"},
+        {"content": "lonely", "batch": "party"},
+        {"n_topics": 1, "correlated": True, "prevalence": "party", "content": "lab"},
+    ],
+)
+def test_awkward_columns_give_a_finite_fit(worded, options):
+    table = worded.corpus.columns
+    names = [f"n{row}" for row in range(len(table))]
+    dates = pd.to_datetime(table["year"].astype(str) + "-03-04")
+    corpus = with_columns(worded.corpus, twin=table["party"], lonely=["one", *table["lab"][1:]], name=names, date=dates)
+    model = LDA(**{"n_topics": 4} | options, **QUICK).fit(corpus)
+    assert np.isfinite(model.transform(corpus)).all() and model.perplexity(corpus) < 150
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"content": "id"}, "800 groups among 800"),
+        ({"batch": "same"}, "two groups or more"),
+        ({"prevalence": "same"}, "same for every document"),
+        ({"time": "party"}, "not a date"),
+        ({"content": "lab", "batch": "lab"}, "different columns"),
+        ({"content": ["lab", "party"]}, "one column"),
+        ({"prevalence": "parti"}, "no column 'parti'"),
+        ({"freq": "year"}, "as time"),
+    ],
+)
+def test_bad_columns_are_refused(worded, options, cause):
+    with pytest.raises(InputError, match=cause):
+        LDA(4, **options).fit(with_columns(worded.corpus, same="x"))
+
+
+def test_what_cannot_follow_the_columns_says_so(model, worded):
+    with pytest.raises(InputError, match="own model"):
+        AuthorLDA(4, content="party").fit(worded.corpus)
+    with pytest.raises(InputError, match="sampler cannot follow"):
+        model.sample_posterior(worded.corpus)
+    with pytest.raises(InputError, match="Name the column"):
+        model.components_for("left")
+    with pytest.raises(InputError, match="no group 'green'"):
+        model.components_for({"party": "green"})
+
+
+def test_the_flags(worded, tmp_path):
+    words = np.array([f"{a}{b}word" for a in "bcdfghjklmnpqrs" for b in "aeioubcdfg"])
+    texts = [" ".join(words.repeat(row.astype(int))) for row in worded.corpus.counts.toarray()]
+    worded.corpus.columns.assign(text=texts).to_csv(tmp_path / "posts.csv", index=False)
+    flags = "--prevalence party --correlated --content party --time year --freq 2 --batch lab --topics 4 --effort 0.1"
+    assert main(["train", str(tmp_path / "posts.csv"), *flags.split(), "--out", str(tmp_path / "run")]) == 0
+    model = load(tmp_path / "run")
+    assert model.top_words_by("year")["year"].unique().tolist() == [2000, 2002, 2004]
+    assert model.topic_correlations_.shape == (4, 4) and model.classes_.tolist() == ["left", "right"]
