@@ -12,6 +12,7 @@ from scipy import sparse
 
 from torchtopics.data import Corpus, Lexicon, TextOptions, as_corpus
 from torchtopics.errors import InputError
+from torchtopics.formats import matrices
 from torchtopics.formats.matrices import take_rows, weigh, wrap
 
 COUNTS = np.array([[2, 0, 1], [0, 0, 0], [0, 3, 0]])
@@ -205,3 +206,18 @@ if "fork" in multiprocessing.get_all_start_methods():
         assert pool.map(total, [2]) == [480_000]
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_a_large_matrix_is_checked_and_hashed_in_blocks(monkeypatch):
+    dense = np.random.default_rng(0).poisson(0.3, (300, 40)) * (np.arange(300) % 7 > 0)[:, None]
+    plain = as_corpus(dense).hashes
+    monkeypatch.setattr(matrices.row_blocks, "__defaults__", (100,))
+    monkeypatch.setattr(matrices, "_COMPILED_FROM_ENTRIES", 0)
+    counts = sparse.csr_matrix(dense)
+    last = slice(*counts.indptr[-2:])
+    counts.indices[last], counts.data[last] = counts.indices[last][::-1], counts.data[last][::-1]
+    assert as_corpus(counts).hashes.tolist() == plain.tolist()
+    assert as_corpus(counts).counts.indices.tolist() == np.nonzero(dense)[1].tolist()
+    counts.data[counts.indptr[250]] = -1
+    with pytest.raises(InputError, match="Negative values in data, first in row 250"):
+        as_corpus(counts)

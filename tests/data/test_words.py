@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from torchtopics.data import Lexicon, TextOptions, as_corpus
 from torchtopics.errors import InputError
-from torchtopics.text import counting, japanese, scanning
+from torchtopics.text import japanese
 from torchtopics.text.markup import mask
 from torchtopics.text.passages import cut_passages
 
@@ -133,21 +133,6 @@ def test_other_unspaced_scripts_need_a_tokenizer(text):
     corpus = as_corpus(["green tea"] * 9 + [text])
     assert corpus.vocabulary == ["green", "tea"]
     assert "1 of 10 documents" in corpus.notes[0]
-
-
-@seeded
-@given(st.lists(messy_text, min_size=1, max_size=8))
-def test_the_scanner_counts_like_the_plain_path(texts):
-    texts = [*texts, *["plain words"] * 40]
-    plain = as_corpus(texts, TextOptions(language="en"))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counting, "SCAN_FROM_CHARACTERS", 0)
-        patch.setattr(counting, "_SCAN_CHARACTERS", 20)
-        patch.setattr(scanning.Scanner.__init__, "__defaults__", (4,))  # so that the table fills up
-        scanned = as_corpus(texts, TextOptions(language="en"))
-        again = Lexicon.of(plain).corpus(texts)
-    assert scanned.fingerprint() == again.fingerprint() == plain.fingerprint()
-    assert reasons(scanned) == reasons(plain)
 
 
 @seeded

@@ -3,7 +3,7 @@
 import copy
 import json
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,12 @@ from torchtopics.data.store import TEXTS, finish, map_arrow, text_table, write_a
 from torchtopics.errors import DataWarning, InputError
 from torchtopics.formats.columns import common_schema, conform
 from torchtopics.formats.files import staged
-from torchtopics.formats.matrices import move_columns
+from torchtopics.formats.matrices import move_columns, stack
+from torchtopics.formats.threads import in_threads
 from torchtopics.text.columns import LIMITS, choose_columns, lost_words, merged, unapplied
 from torchtopics.text.counting import Document
 from torchtopics.text.entries import Entries
+from torchtopics.text.limits import commonest_first
 from torchtopics.text.options import TextOptions
 from torchtopics.text.passages import length_notes
 from torchtopics.text.vocabulary import Selection, VocabularyBuilder
@@ -65,7 +67,7 @@ def count_into(batches: Iterator[Documents], options: TextOptions, folder: Path)
             sparse.csr_matrix((0, n_words)), **_described(chosen), deduplicate=bool(options.deduplicate)
         )
         about.notes += chosen.notes
-        finish(stage, about, (move_columns(part, chosen.targets, n_words) for part in shelf))
+        finish(stage, about, _in_vocabulary(shelf, chosen))
 
 
 def limit_words(corpus: Record, options: TextOptions) -> Record:
@@ -99,7 +101,11 @@ def limit_words(corpus: Record, options: TextOptions) -> Record:
 def _count(documents: Sequence[Document], are_texts: bool, options: TextOptions) -> tuple[sparse.csr_matrix, Selection]:
     shelf: list[sparse.csr_matrix] = []
     chosen = VocabularyBuilder(documents, are_texts, options, shelf).select()
-    return sparse.vstack([move_columns(part, chosen.targets, len(chosen.vocabulary)) for part in shelf], "csr"), chosen
+    return stack(list(_in_vocabulary(shelf, chosen))), chosen
+
+
+def _in_vocabulary(shelf: Iterable[sparse.csr_matrix], chosen: Selection) -> Iterator[sparse.csr_matrix]:
+    return in_threads(lambda part: move_columns(part, chosen.targets, len(chosen.vocabulary)), shelf)
 
 
 def _described(chosen: Selection) -> dict[str, Any]:
@@ -164,7 +170,9 @@ def _without_columns(corpus: Record, new: dict[str, Any], deduplicate: bool) -> 
     if (n_words := len(chosen.vocabulary)) == len(words):
         return _relabelled(corpus, pipeline=chosen.pipeline)
     counts = moved(corpus.counts, chosen.targets, n_words)
-    removed = pd.concat([table for table in (corpus.removed_words, chosen.removed_words) if len(table)])
+    removed = pd.concat(
+        [table for table in (corpus.removed_words, commonest_first(chosen.removed_words)) if len(table)]
+    )
     removed = removed.sort_values("count", ascending=False, kind="stable", ignore_index=True)
     kind = "integers" if corpus.vocabulary is None else corpus.item_kind
     described = _described(chosen) | {"_removed": removed}

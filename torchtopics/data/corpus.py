@@ -126,15 +126,18 @@ class Corpus(Record):
         sizes: np.ndarray = np.zeros(0)
         for _, block in self._hash_blocks():
             drawn = scramble(block[block != 0] ^ salt)
-            drawn = drawn[drawn <= highest]
-            keys, places = np.unique(np.concatenate([keys, drawn]), return_inverse=True)
-            sizes = np.bincount(places, np.concatenate([sizes, np.ones(len(drawn))]))
+            drawn, copies = np.unique(drawn[drawn <= highest], return_counts=True)
+            keys, places = np.unique(np.concatenate([keys, drawn[: 2 * n + 1]]), return_inverse=True)
+            sizes = np.bincount(places, np.concatenate([sizes, copies[: 2 * n + 1]]))
             if len(keys) > 2 * n:
                 keys, sizes, highest = keys[: 2 * n + 1], sizes[: 2 * n + 1], keys[2 * n]
         sizes[sizes > max(n // 4, 2)] = 0
         keys = keys[(sizes > 0) & (np.cumsum(sizes) - sizes < n)]
-        rows = [start + np.flatnonzero(np.isin(scramble(block ^ salt), keys)) for start, block in self._hash_blocks()]
-        return np.concatenate([np.zeros(0, np.int64), *rows])
+        rows = [np.zeros(0, np.int64)]
+        for start, block in self._hash_blocks():
+            low = np.flatnonzero((drawn := scramble(block ^ salt)) <= highest)
+            rows.append(start + low[np.isin(drawn[low], keys)])
+        return np.concatenate(rows)
 
     def _hash_blocks(self) -> Iterator[tuple[int, np.ndarray]]:
         for start in range(0, len(self), BLOCK):

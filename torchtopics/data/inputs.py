@@ -15,7 +15,7 @@ from scipy import sparse
 from torchtopics.data.record import Record
 from torchtopics.errors import InputError
 from torchtopics.formats.cells import from_anndata, is_anndata
-from torchtopics.formats.columns import as_documents, is_missing, with_ids
+from torchtopics.formats.columns import are_texts, as_documents, is_missing, with_ids
 from torchtopics.formats.found import Counts, Known
 from torchtopics.formats.frames import as_frame, read_frame
 from torchtopics.formats.layout import Account
@@ -39,7 +39,7 @@ class Documents:
 
     @property
     def texts(self) -> list[str] | None:
-        return self.items if all(isinstance(item, str) for item in self.items) else None  # type: ignore[return-value]
+        return self.items if are_texts(self.items) else None  # type: ignore[return-value]
 
     def counted(self, counts: sparse.csr_matrix, **more: Any) -> Record:
         about = self.account.for_corpus()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from torchtopics.data.record import fingerprint_of
 from torchtopics.errors import InputError
 from torchtopics.formats.layout import printable
 from torchtopics.formats.matrices import row_hashes, take_rows
+from torchtopics.formats.threads import in_threads
 
 _ARRAYS = ("data", "indices", "indptr")
 _ROWS = 1 << 18
-_ENTRIES = 1 << 16  # few enough that hashing them stays in the cache
+_ENTRIES = 1 << 19  # few enough to stay in the cache
 
 
 @contextmanager
@@ -44,8 +46,8 @@ def check_counts(
             if edges.min() < 0 or edges.max() > len(counts.data) or (np.diff(edges) < 0).any():
                 raise ValueError("indptr.bin is out of order")
             cuts = np.searchsorted(edges, np.arange(edges[0], edges[-1], _ENTRIES)).tolist()
-            for first, last in pairwise(sorted({0, *cuts, len(edges) - 1})):
-                _check_rows(counts, hashes, range(top + first, top + last))
+            blocks = (range(top + first, top + last) for first, last in pairwise(sorted({0, *cuts, len(edges) - 1})))
+            list(in_threads(partial(_check_rows, counts, hashes), blocks))
 
 
 def _check_rows(counts: sparse.csr_matrix, hashes: np.ndarray, rows: range) -> None:

@@ -1,6 +1,5 @@
 """What a fitted model keeps of its corpus, so that it can count new data in its own columns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -14,9 +13,9 @@ from torchtopics.data.options import split_options
 from torchtopics.data.reading import load
 from torchtopics.data.scratch import moved
 from torchtopics.errors import InputError
-from torchtopics.formats.matrices import move_columns, wrap
+from torchtopics.formats.matrices import move_columns
 from torchtopics.text import first_rules, scripts
-from torchtopics.text.counting import Counter, Document, batches
+from torchtopics.text.counting import Counter, without_unknown
 from torchtopics.text.options import RULES_VERSION, Tokenizer
 from torchtopics.text.stoplists import stop_list
 from torchtopics.text.words import Pipeline
@@ -71,7 +70,7 @@ class Lexicon:
         found = recognize(data, self.text_column, self.n_features, self.vocabulary, numbers_its_words)
         about = {"vocabulary": self.vocabulary, "pipeline": self.pipeline, "item_kind": self.item_kind}
         if isinstance(found, Documents):
-            counts, unknown = self._count(found.items)
+            counts, unknown = self._counter.count(found.items)
             record = found.counted(counts, **about, unknown_tokens=unknown, deduplicate=self.deduplicate)
             return Corpus.around(record)
         found = Corpus.around(found)
@@ -84,7 +83,7 @@ class Lexicon:
         if found.vocabulary == self.vocabulary and is_cut_alike:
             return found
         has_all = found.texts is None or (is_cut_alike and self._columns.keys() <= set(found.vocabulary))
-        counts, unknown = self._match(found) if has_all else self._count(found.texts or [])
+        counts, unknown = self._match(found) if has_all else self._counter.count(found.texts or [])
         return replace(found, counts=counts, **about, unknown_tokens=unknown, _removed=None)  # type: ignore[arg-type]
 
     def read(self, path: Any, **options: Any) -> Corpus:
@@ -168,12 +167,6 @@ class Lexicon:
             "as input. Count new documents in the columns that it was fitted on, or pass their vocabulary too."
         )
 
-    def _count(self, documents: Sequence[Document]) -> tuple[sparse.csr_matrix, int]:
-        parts = list(map(self._counter.count, batches(documents))) or [self._counter.count([])]
-        for part in parts:
-            part.sort_indices()
-        return self._without_unknown(parts[0] if len(parts) == 1 else sparse.vstack(parts, "csr"))
-
     def _match(self, corpus: Corpus) -> tuple[sparse.csr_matrix, int]:
         pipeline = self.pipeline or Pipeline()
         words = [word if word in self._columns else pipeline.base(word) for word in corpus.vocabulary or []]
@@ -184,15 +177,7 @@ class Lexicon:
                 f"The counts share no word with the model: theirs begin {(corpus.vocabulary or [])[:3]}, and its "
                 f"{(self.vocabulary or [])[:3]}. Check the vocabulary, or pass a bare matrix to match by position."
             )
-        return self._without_unknown(move_columns(corpus.counts, targets, self.n_words + 1))
-
-    def _without_unknown(self, counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, int]:
-        """Split counts of documents x (V + 1) into the first V columns and the sum of the last."""
-        known = counts.indices < self.n_words
-        unknown = np.flatnonzero(~known)
-        indptr = (counts.indptr - np.searchsorted(unknown, counts.indptr)).astype(counts.indptr.dtype)
-        matrix = wrap(counts.data[known], counts.indices[known].astype(np.int32, copy=False), indptr, self.n_words)
-        return matrix, round(counts.data[unknown].sum(dtype=np.float64))
+        return without_unknown(move_columns(corpus.counts, targets, self.n_words + 1))
 
 
 _NO_WORDS = "This model was fitted on a matrix with no vocabulary, so it cannot read words. Pass counts in its columns."

@@ -16,7 +16,8 @@ from torchtopics.data.summary import Summary
 from torchtopics.formats.columns import to_frame
 from torchtopics.formats.found import Counts
 from torchtopics.formats.layout import Account, Layout, Skipped
-from torchtopics.formats.matrices import row_hashes, take_rows
+from torchtopics.formats.matrices import row_hashes
+from torchtopics.text.limits import commonest_first
 from torchtopics.text.words import Pipeline
 
 BLOCK = 1 << 20
@@ -68,7 +69,7 @@ class Record:
         """The word, count, documents and reason of each word that was removed, commonest first."""
         if self._removed is None:
             return pd.DataFrame(columns=["word", "count", "documents", "reason"])
-        return self._removed if isinstance(self._removed, pd.DataFrame) else self._removed.to_pandas()
+        return self._removed if isinstance(self._removed, pd.DataFrame) else commonest_first(self._removed)
 
     def __len__(self) -> int:
         return self.counts.shape[0]
@@ -84,9 +85,7 @@ class Record:
 
     @cached_property
     def hashes(self) -> np.ndarray:
-        edges = np.searchsorted(self.counts.indptr, np.arange(BLOCK, self.counts.nnz, BLOCK)).tolist()
-        blocks = map(range, [0, *edges], [*edges, len(self)])
-        return np.concatenate([row_hashes(take_rows(self.counts, rows)) for rows in blocks])
+        return row_hashes(self.counts)
 
     @cached_property
     def _summary(self) -> Summary:

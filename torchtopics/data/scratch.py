@@ -13,7 +13,8 @@ from scipy import sparse
 
 from torchtopics.data.store import map_arrow
 from torchtopics.formats.columns import StoredTexts
-from torchtopics.formats.matrices import INT32_MAX, move_columns, take_rows, wrap
+from torchtopics.formats.matrices import INT32_MAX, move_columns, row_blocks, stack, take_rows, wrap
+from torchtopics.formats.threads import in_threads
 
 _BLOCK_ENTRIES = 1 << 21
 _ENTRIES_IN_MEMORY = 1 << 24
@@ -76,17 +77,14 @@ class Blocks:
         self._counts = counts
 
     def __iter__(self) -> Iterator[sparse.csr_matrix]:
-        counts = self._counts
-        marks = np.arange(_BLOCK_ENTRIES, counts.nnz, _BLOCK_ENTRIES, dtype=counts.indptr.dtype)
-        edges = np.searchsorted(counts.indptr, marks).tolist()
-        return (take_rows(counts, rows) for rows in map(range, [0, *edges], [*edges, counts.shape[0]]))
+        return (take_rows(self._counts, rows) for rows in row_blocks(self._counts, _BLOCK_ENTRIES))
 
 
 def moved(counts: sparse.csr_matrix, targets: np.ndarray, n_words: int) -> sparse.csr_matrix:
     """`move_columns`, a block at a time. A large result is mapped from temporary files, which vanish with it."""
-    parts = (move_columns(block, targets, n_words) for block in Blocks(counts))
+    parts = in_threads(lambda block: move_columns(block, targets, n_words), Blocks(counts))
     if counts.nnz <= _ENTRIES_IN_MEMORY:
-        return sparse.vstack(list(parts), "csr")
+        return stack(list(parts))
     with tempfile.TemporaryFile() as data, tempfile.TemporaryFile() as indices:
         lengths = [np.zeros(1, np.int32)]
         for part in parts:

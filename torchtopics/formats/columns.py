@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -169,8 +169,14 @@ def choose_text_column(sample: dict[Any, list[Any]], usual: str | None = None) -
     )
 
 
+def are_texts(values: Iterable[Any]) -> bool:
+    return all(issubclass(kind, str) for kind in set(map(type, values)))
+
+
 def as_documents(values: list[Any], first_row: int = 0) -> list[Any]:
     """Texts or lists of tokens, with missing values made empty. The list is changed in place."""
+    if are_texts(values) and max(map(len, values), default=0) <= MAX_DOCUMENT_CHARACTERS:
+        return values
     for row, value in enumerate(values):
         if isinstance(value, str):
             if len(value) > MAX_DOCUMENT_CHARACTERS:

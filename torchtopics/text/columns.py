@@ -13,6 +13,7 @@ from torchtopics.text.limits import COMMON, RARE, SURPLUS, Choice, Frequencies, 
 from torchtopics.text.options import TextOptions
 from torchtopics.text.stoplists import language_codes, stop_list
 from torchtopics.text.vocabulary import Selection
+from torchtopics.text.wordlists import WordList
 from torchtopics.text.words import Pipeline
 
 LIMITS = ("min_df", "max_df", "max_words")
@@ -54,7 +55,7 @@ def choose_columns(
     stop -= keep
     is_stop = np.array([word in stop for word in words], bool)
     skipped = copies(parts, np.where(is_stop, -1, np.arange(len(words)))) if deduplicate else None
-    choice = Choice(Frequencies.of(words, parts, skipped), ("stop word" if each else None for each in is_stop), keep)
+    choice = Choice(Frequencies.of(WordList.of(words), parts, skipped), {"stop word": is_stop}, keep)
     choice.limit(TextOptions(**{name: new[name] for name in LIMITS if name in new}), by_default=False)
     removed, dropped = choice.removed_words(), pipeline.dropped
     if pipeline.source == "counts":

@@ -1,42 +1,60 @@
 """Documents to counts, over a vocabulary that grows or over a model's fixed one."""
 
 import struct
-from collections import defaultdict, deque
+import sys
+from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, count
+from itertools import chain, count, repeat
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from torchtopics.errors import InputError
-from torchtopics.formats.matrices import gather
+from torchtopics.formats.columns import are_texts
+from torchtopics.formats.matrices import gather, move_columns, stack, wrap
 from torchtopics.formats.options import BATCH_CHARACTERS, BATCH_DOCUMENTS, MAX_WORDS
+from torchtopics.formats.threads import in_threads, n_threads
 from torchtopics.text.cutting import GAP
+from torchtopics.text.limits import Frequencies
+from torchtopics.text.markup import BROKEN
+from torchtopics.text.wordlists import WordList
 from torchtopics.text.words import MAX_WORD_CHARACTERS, Pipeline
 
 Document = str | Sequence[str]
 _Value = TypeVar("_Value")
 
 SCAN_FROM_CHARACTERS = 1_000_000  # below this, loading the compiled scanner takes longer than it saves
-_SCAN_CHARACTERS = 4_000_000
+_PIECE_CHARACTERS = 2_500_000  # at most; few enough that a piece's tables stay in a core's cache
 _REMEMBERED = 500_000
 
 _pack = struct.Struct("i").pack
 
 
-def batches(documents: Iterable[Document], size: int = BATCH_CHARACTERS) -> Iterator[Sequence[Document]]:
-    """Consecutive documents of about `size` characters, or tokens, in all."""
+def batches(
+    documents: Iterable[Document], size: int = BATCH_CHARACTERS, most: int = BATCH_DOCUMENTS
+) -> Iterator[Sequence[Document]]:
+    """Consecutive documents of about `size` characters, or tokens, in all, and at `most` that many."""
     batch, filled = [], 0
     for document in documents:
         batch.append(document)
         filled += len(document)
-        if filled >= size or len(batch) >= BATCH_DOCUMENTS:
+        if filled >= size or len(batch) >= most:
             yield batch
             batch, filled = [], 0
     if batch:
         yield batch
+
+
+def without_unknown(counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, int]:
+    """Split counts of documents x (V + 1) into the first V columns and the sum of the last."""
+    n_words = counts.shape[1] - 1
+    known = counts.indices < n_words
+    unknown = np.flatnonzero(~known)
+    indptr = (counts.indptr - np.searchsorted(unknown, counts.indptr)).astype(counts.indptr.dtype)
+    matrix = wrap(counts.data[known], counts.indices[known].astype(np.int32, copy=False), indptr, n_words)
+    return matrix, round(counts.data[unknown].sum(dtype=np.float64))
 
 
 class _Memo(dict[str, _Value]):
@@ -64,7 +82,7 @@ class Counter:
     def __init__(self, pipeline: Pipeline, vocabulary: Sequence[str] | None = None) -> None:
         self.pipeline = pipeline
         self._vocabulary = vocabulary
-        self._known = {word: _pack(column) for column, word in enumerate(vocabulary or ())}
+        self._known = dict(zip(vocabulary or (), count()))
         growing: dict[str, bytes] = defaultdict(map(_pack, count()).__next__)
         self._by_base: dict[str, bytes] = growing if vocabulary is None else _Memo(self._look_up)
         self._by_word = growing if vocabulary is None else _Memo(lambda word: self._look_up(self._base(word)))
@@ -72,22 +90,43 @@ class Counter:
         self._bases = _Memo(self._base)
         self._sequences = _Memo(lambda chunk: list(map(self._base, pipeline.cutter.sequence(chunk))))
         self._by_chunk = _Memo(self._cut) if pipeline.source == "rules" else self._by_word
-        # Scanners that no thread is using, each with the columns of its chunks and where each chunk's begin.
-        self._idle: deque[tuple[Any, np.ndarray, np.ndarray]] = deque()
+        self._scanner: Any = None
 
     def words(self) -> list[str]:
         """The words seen so far, by column."""
         return list(self._by_word if self.pipeline.source == "rules" else map(_checked, self._by_word))
 
-    def count(self, documents: Sequence[Document]) -> sparse.csr_matrix:
-        """Counts of documents x (V + 1), or documents x the words seen so far. Rows may be unsorted."""
-        is_text = self.pipeline.source == "rules" and all(isinstance(document, str) for document in documents)
-        least = SCAN_FROM_CHARACTERS // (20 if self._idle else 1)
-        is_large = is_text and not self.pipeline.phrases and sum(map(len, documents)) >= least
-        counts = self._count_by_scanning(documents) if is_large else self._count_one_by_one(documents)
-        if self._vocabulary is None and self._width > MAX_WORDS:
-            raise InputError(f"The texts have over {MAX_WORDS:,} distinct words, the limit. Remove codes and ids.")
-        return counts
+    def count_onto(self, documents: Sequence[Document], keep: Callable[[sparse.csr_matrix], None]) -> Frequencies:
+        """With no vocabulary: `keep` blocks of documents x the words seen so far. Their rows may be unsorted."""
+        counted, found, width = Frequencies(), [], 0
+        if pieces := self._pieces_to_scan(documents):
+            for piece, columns, new_words in self._scanner.count(pieces):
+                found.append(new_words)
+                _check_width(width := width + len(new_words))
+                keep(
+                    counts := wrap(
+                        piece.counts.data, columns.take(piece.counts.indices), piece.counts.indptr, width, False
+                    )
+                )
+                counted.add_sums(columns, piece.totals, piece.spread, counts)
+            return counted.named(WordList.joined(found))
+        for batch in batches(documents):
+            counts = self._count_one_by_one(batch)
+            _check_width(self._width)
+            keep(counts)
+            counted.add(counts)
+        return counted.named(WordList.of(self.words()))
+
+    def count(self, documents: Sequence[Document]) -> tuple[sparse.csr_matrix, int]:
+        """With a vocabulary: the counts of documents x V, and the number of tokens of unknown words."""
+        if are_texts(documents) and (pieces := self._pieces_to_scan(documents)):
+            moved = in_threads(
+                lambda job: without_unknown(move_columns(job[0], job[1], self._width)), self._targets(pieces)
+            )
+        else:
+            moved = map(without_unknown, map(self._count_one_by_one, list(batches(documents)) or [[]]))
+        parts, unknown = zip(*moved, strict=True)
+        return stack(parts), sum(unknown)
 
     def sequences(self, documents: Iterable[Document]) -> tuple[np.ndarray, np.ndarray]:
         """The columns of the documents' words and gaps in order, with a gap after each, and where each ends."""
@@ -113,28 +152,39 @@ class Counter:
         columns, indptr = _unpack(rows)
         return gather(np.ones(len(columns), np.float32), columns, indptr, self._width)
 
-    def _count_by_scanning(self, texts: Sequence[Any]) -> sparse.csr_matrix:
-        """A second thread scans pieces of the texts and adds them up, while this one runs the word rules."""
-        from torchtopics.text.scanning import Scanner, decode, encode, tally
+    def _pieces_to_scan(self, texts: Iterable[Any]) -> Iterator[Any] | None:
+        """The texts in pieces that keep every thread busy, or None if they are better counted one by one."""
+        if self.pipeline.source != "rules" or self.pipeline.phrases:
+            return None
+        threads, texts = n_threads(), iter(texts)
+        head = next(batches(texts, 4 * threads * _PIECE_CHARACTERS, 4 * threads * BATCH_DOCUMENTS), [])
+        size = sum(map(len, head))
+        if not head or size < SCAN_FROM_CHARACTERS // (1 if self._scanner is None else 20):
+            return None
+        if self._scanner is None:
+            from torchtopics.text.scanning import Scanner
 
-        try:
-            scanner, words, word_ptr = self._idle.pop()
-        except IndexError:
-            scanner, words, word_ptr = Scanner(), np.zeros(0, np.int32), np.zeros(1, np.int64)
-        pieces: Iterator[Any] = batches(texts, _SCAN_CHARACTERS)
-        tallies, mask = [], self.pipeline.mask
-        with ThreadPoolExecutor(1) as pool:
-            for future in [pool.submit(scanner.scan, *encode(list(map(mask, piece)))) for piece in pieces]:
-                scan = future.result()
-                new_words, new_ptr = _unpack(self._cut_all(decode(scan.new)))
-                n_kept = word_ptr[scan.n_known]
-                words = np.concatenate([words[:n_kept], new_words])
-                word_ptr = np.concatenate([word_ptr[: scan.n_known], new_ptr + n_kept])
-                tallies.append(pool.submit(tally, scan.ids, scan.indptr, words, word_ptr, self._width))
-        if len(words) < 8 * _REMEMBERED:
-            self._idle.append((scanner, words, word_ptr))
-        parts = [future.result() for future in tallies]
-        return sparse.vstack([sparse.csr_matrix(part, (len(part[2]) - 1, self._width)) for part in parts], "csr")
+            self._scanner = Scanner(self.pipeline, _REMEMBERED)
+        share = size // threads // -(-size // threads // _PIECE_CHARACTERS or -1) + 1
+        return batches(chain(head, texts), max(share, min(_PIECE_CHARACTERS, SCAN_FROM_CHARACTERS // 5)))
+
+    def _targets(self, pieces: Iterator[Any]) -> Iterator[tuple[sparse.csr_matrix, np.ndarray]]:
+        """Each piece's counts, with the vocabulary's column for each of its own, or -1."""
+        targets = array("i")
+        for piece, columns, new_words in self._scanner.count(pieces):
+            targets.frombytes(self._columns(new_words).tobytes())
+            yield piece.counts, np.frombuffer(targets, np.int32)[columns]
+
+    def _columns(self, words: WordList) -> np.ndarray:
+        """`_look_up` for the base forms of many words, with -1 for those that are removed."""
+        pipeline, spelt = self.pipeline, list(words)
+        columns = np.fromiter(map(self._known.get, spelt, repeat(-1)), np.int32, len(spelt))
+        unknown = np.flatnonzero(columns < 0)
+        columns[unknown[~pipeline.are_removed(words.take(unknown))]] = self._width - 1
+        changes = np.fromiter(map(pipeline.forms.__contains__, spelt), bool, len(spelt))
+        for place in np.flatnonzero(changes | pipeline.lemmas | words.matching(BROKEN)).tolist():
+            columns[place] = int.from_bytes(self._by_word[spelt[place]] or _pack(-1), sys.byteorder, signed=True)
+        return columns
 
     def _sequence(self, document: Document) -> list[str]:
         """A document's base forms and gaps."""
@@ -150,15 +200,15 @@ class Counter:
         words = self._words(chunk)
         return self._by_word[words[0]] if len(words) == 1 else b"".join(map(self._by_word.__getitem__, words))
 
-    def _cut_all(self, chunks: list[str]) -> list[bytes]:
-        join, by_word = b"".join, self._by_word.__getitem__
-        cut = self.pipeline.cutter.all_words(chunks)
-        return [by_word(words) if isinstance(words, str) else join(map(by_word, words)) for words in cut]
-
     def _look_up(self, word: str) -> bytes:
         if word in self._known:
-            return self._known[word]
+            return _pack(self._known[word])
         return b"" if self.pipeline.reason_to_remove(word) else _pack(self._width - 1)
+
+
+def _check_width(n_words: int) -> None:
+    if n_words > MAX_WORDS:
+        raise InputError(f"The texts have over {MAX_WORDS:,} distinct words, the limit. Remove codes and ids.")
 
 
 def _unpack(rows: list[bytes]) -> tuple[np.ndarray, np.ndarray]:

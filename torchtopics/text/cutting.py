@@ -18,6 +18,8 @@ from torchtopics.text.scripts import NO_SPACES
 ACRONYMS = frozenset({"US", "WHO", "IT"})
 UNSPACED = "(text without spaces)"
 EDGES = "\"'()[]{}<>,.:!?*-_|"  # punctuation that means nothing at either end of a chunk
+SYMBOLS = "][\\^<>$%=@#*+`"  # three of these among capitals are uuencoded binary
+DOMAINS = ("co", "org", "net", "edu", "gov", "io", "ly")
 GAP = ""  # stands in a sequence of words for whatever, besides spaces, comes between two of them
 
 # Numbers stay in a run, because they tell a counter such as 歳 from a noun.
@@ -32,21 +34,17 @@ _LINK = re.compile(
     """,
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )
-_LINK_HINT = re.compile(r"\.(?:(?<=www\.)|co|org|net|edu|gov|io|ly)", re.IGNORECASE).search
+_LINK_HINT = re.compile(rf"\.(?:(?<=www\.)|{'|'.join(DOMAINS)})", re.IGNORECASE).search
 # A word of letters and digits, then the abbreviations, `c++` and `r&d`. Long words come first, for speed.
 _WORD = r"{W}{W}++{MORE}|(?:{L}\.)+{L}(?!{W})|{L}(?:\+\+|#)(?!{W})|{L}&{L}(?!{W})|{W}{MORE}".replace(
     "{MORE}", r"(?:(?:[{J}]|(?<=\d)\.(?=\d)){W}++)*"
 )
-_JOINERS = {1: "'\u200c-", 2: f"'\u200c_{BROKEN}-"}  # by version of the rules
+JOINERS = {1: "'\u200c-", 2: f"'\u200c_{BROKEN}-"}  # by version of the rules
 _CLITICS = re.compile(
     r"^(?:[cdjlmnst]|qu|jusqu|lorsqu|un|(?:de|a|ne|da|su)ll)'(?=[aeiouyhàâéèêîô])|(?:'(?:s|d|m|ll|re|ve))+$"
 )
-_THREE_SYMBOLS = re.compile(r"(?:[^][\\^<>$%=@#*+`]*+.){3}").match
+_THREE_SYMBOLS = re.compile(rf"(?:[^{re.escape(SYMBOLS)}]*+.){{3}}").match
 _SIMPLE = re.compile(r"([A-Za-z0-9]++(?:-[A-Za-z0-9]++)*+)(?:'s|;)?").fullmatch
-# Words of two letters or more, or numbers, that only lack a space after their punctuation.
-_RUN_TOGETHER = re.compile(r"(?:[A-Za-z]{2,}+(?:[.,;!?()\"/=*]++|--++|:|\Z)|[0-9]++(?:[,;!?()\"/:]++|\Z))++").fullmatch
-_ADDRESS = re.compile(r"[\w.+%!-]*+@[\w.-]++", re.ASCII).fullmatch
-_PLAIN_WORDS = re.compile("[A-Za-z0-9]+").findall
 _TURKISH_LETTER = re.compile("[ğĞıİşŞ]").search
 _UNIT = regex.compile(r"&#?\w+;|\X")
 
@@ -66,9 +64,9 @@ class Cutter:
 
     def __init__(self, version: int, languages: Sequence[str], cased: frozenset[str], spaced: bool) -> None:
         self._version, self._languages, self._cased, self._spaced = version, languages, cased, spaced
-        self._is_turkish = version > 1 and "tr" in languages
-        self._ascii_words = re.compile(_WORD.format(L="[A-Za-z]", W="[A-Za-z0-9]", J=_JOINERS[version]))
-        self._any_words = regex.compile(_WORD.format(L=r"\p{L}", W=r"[\p{L}\p{M}\p{N}]", J=_JOINERS[version]))
+        self.is_turkish = version > 1 and "tr" in languages
+        self._ascii_words = re.compile(_WORD.format(L="[A-Za-z]", W="[A-Za-z0-9]", J=JOINERS[version]))
+        self._any_words = regex.compile(_WORD.format(L=r"\p{L}", W=r"[\p{L}\p{M}\p{N}]", J=JOINERS[version]))
 
     def words(self, chunk: str) -> list[str]:
         """A chunk's words, stop words among them."""
@@ -81,26 +79,12 @@ class Cutter:
             return self.find(chunk)[1]
         else:  # the scanner knows only ASCII spaces
             return [word for part in chunk.split() for word in self.find(part)[1]]
-        return [word if word in self._cased else self._lower(word) if self._is_turkish else word.lower()]
+        return [word if word in self._cased else self._lower(word) if self.is_turkish else word.lower()]
 
-    def all_words(self, chunks: list[str]) -> Iterator[str | list[str]]:
-        """The `words` of many chunks that have no `EDGES`, or a lone word. The commonest kinds are cut with no call."""
-        cased, is_quick = self._cased, not self._is_turkish
-        for chunk in chunks:
-            if not (is_quick and chunk.isascii()):
-                yield self.words(chunk)
-            elif chunk.isalnum():
-                yield chunk if chunk in cased else chunk.lower()
-            elif chunk.isupper() and _THREE_SYMBOLS(chunk):
-                yield []
-            elif simple := _SIMPLE(chunk):
-                yield simple[1] if simple[1] in cased else simple[1].lower()
-            elif _ADDRESS(chunk):
-                yield []
-            elif _RUN_TOGETHER(chunk) and not _LINK_HINT(chunk):
-                yield [word if word in cased else word.lower() for word in _PLAIN_WORDS(chunk)]
-            else:
-                yield self.find(chunk)[1]
+    def spell(self, chunks: Iterable[bytes]) -> list[bytes]:
+        """`words` for many chunks in UTF-8, with a line's end after each word."""
+        cut = map(self.words, [chunk.decode(errors="surrogatepass") for chunk in chunks])
+        return ["\n".join([*words, ""]).encode(errors="surrogatepass") for words in cut]
 
     def sequence(self, chunk: str) -> list[str]:
         """A chunk's words, with a `GAP` wherever something else stands before, between or after them."""
@@ -126,7 +110,7 @@ class Cutter:
         if plain.isascii():
             surfaces = self._ascii_words.findall(plain)
             as_is, fold = self._cased, self._fold
-            if self._is_turkish:
+            if self.is_turkish:
                 return surfaces, list(map(fold, surfaces))
             return surfaces, [s.lower() if s.isalnum() and s not in as_is else fold(s) for s in surfaces]
         found: list[tuple[str, str]] = []
@@ -161,17 +145,17 @@ class Cutter:
             word = _CLITICS.sub("", word)
         if word.endswith("n't"):
             return "not"
-        return word.partition("'")[0] if self._is_turkish else word  # Turkish puts a name's endings after one
+        return word.partition("'")[0] if self.is_turkish else word  # Turkish puts a name's endings after one
 
     def _lower(self, surface: str) -> str:
         """Case folding that spells words as a reader expects: no loose dot after İ, and final sigmas kept."""
         word = surface.replace("İ", "i").lower()
         if self._version == 1:
             return word.replace("ß", "ss")
-        if "I" in surface and (self._is_turkish or _TURKISH_LETTER(surface)):
+        if "I" in surface and (self.is_turkish or _TURKISH_LETTER(surface)):
             dotless, stem = surface.replace("I", "ı").replace("İ", "i").lower(), surface.partition("'")[0]
             # Foreign words such as Instagram keep their i, and so does Romanian, which has ş too.
-            is_sure = not stem.isascii() if self._is_turkish else any(letter in stem for letter in "ğĞıİ")
+            is_sure = not stem.isascii() if self.is_turkish else any(letter in stem for letter in "ğĞıİ")
             if is_sure or lemmas.is_known(dotless.partition("'")[0], "tr"):
                 return dotless
         return word

@@ -1,17 +1,19 @@
 """How often words occur, and which of them the frequency limits remove."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import compress, count
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from torchtopics.errors import InputError
 from torchtopics.formats.matrices import move_columns, row_hashes
 from torchtopics.text.options import TextOptions
+from torchtopics.text.wordlists import WordList
 
 Parts = Iterable[sparse.csr_matrix]
 """Consecutive blocks of documents, which can be gone through more than once. Later ones may have more columns."""
@@ -21,13 +23,13 @@ Parts = Iterable[sparse.csr_matrix]
 class Frequencies:
     """Each word's tokens, and its `spread`: how many of the `n_docs` documents that are not empty hold it."""
 
-    words: list[str] = field(default_factory=list)
+    words: WordList = field(default_factory=lambda: WordList.of([]))
     totals: np.ndarray = field(default_factory=lambda: np.zeros(0))
     spread: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     n_docs: int = 0
 
     @classmethod
-    def of(cls, words: list[str], parts: Parts, skipped: np.ndarray | None = None) -> "Frequencies":
+    def of(cls, words: WordList, parts: Parts, skipped: np.ndarray | None = None) -> "Frequencies":
         """Of the documents that the mask `skipped` leaves."""
         found, done = cls(words, np.zeros(len(words)), np.zeros(len(words), np.int64)), 0
         for part in parts:
@@ -36,22 +38,34 @@ class Frequencies:
         return found
 
     def add(self, counts: sparse.csr_matrix) -> None:
-        if (grown := counts.shape[1] - len(self.totals)) > 0:
-            self.totals, self.spread = np.pad(self.totals, (0, grown)), np.pad(self.spread, (0, grown))
-        self.totals[: counts.shape[1]] += counts.T @ np.ones(counts.shape[0], np.float32)
-        np.add.at(self.spread, counts.indices, 1)
+        totals = counts.T @ np.ones(counts.shape[0], np.float32)
+        self.add_sums(slice(len(totals)), totals, np.bincount(counts.indices, minlength=len(totals)), counts)
+
+    def add_sums(self, columns: Any, totals: np.ndarray, spread: np.ndarray, counts: sparse.csr_matrix) -> None:
+        """Add the figures of some `counts`, which has entries only in the distinct `columns`."""
+        if (lacking := counts.shape[1] - len(self.totals)) > 0:
+            room = (0, max(lacking, len(self.totals) // 2))
+            self.totals, self.spread = np.pad(self.totals, room), np.pad(self.spread, room)
+        self.totals[columns] += totals
+        self.spread[columns] += spread
         self.n_docs += int(np.count_nonzero(np.diff(counts.indptr)))
+
+    def named(self, words: WordList) -> "Frequencies":
+        """With the words of all that was added, and without the room that was kept for more."""
+        return Frequencies(words, self.totals[: len(words)], self.spread[: len(words)], self.n_docs)
 
     def columns(self, wanted: set[str]) -> dict[str, int]:
         """The places of those of some words that were counted, in order."""
-        return {self.words[j]: j for j in compress(count(), map(wanted.__contains__, self.words))}
+        places = np.flatnonzero(self.words.among(wanted))
+        return dict(zip(self.words.take(places), places.tolist(), strict=True))
 
     def totals_of(self, wanted: set[str]) -> dict[str, float]:
         return {word: self.totals[j] for word, j in self.columns(wanted).items()}
 
     def top(self, n: int) -> dict[str, float]:
         """Those of the `n` commonest words that are more than a Latin letter, with their tokens."""
-        return {self.words[j]: self.totals[j] for j in self._top(n)}
+        places = np.array(self._top(n), int)
+        return dict(zip(self.words.take(places), self.totals[places], strict=True))
 
     def size(self, j: int) -> int:
         """A word's length in letters, where a Chinese character or a Korean syllable is worth three."""
@@ -72,8 +86,10 @@ class Frequencies:
         )
 
     def _top(self, n: int) -> list[int]:
-        order = np.argsort(-self.totals)[:n].tolist()
-        return [j for j in order if len(self.words[j]) > 1 or self.words[j] > "z"]
+        order = np.argsort(-self.totals)[:n]
+        return [
+            j for j, word in zip(order.tolist(), self.words.take(order), strict=True) if len(word) > 1 or word > "z"
+        ]
 
 
 def copies(parts: Parts, targets: np.ndarray) -> np.ndarray:
@@ -83,22 +99,22 @@ def copies(parts: Parts, targets: np.ndarray) -> np.ndarray:
 
 
 class Choice:
-    """Which words are `kept`, and why the others are not. It starts from the `reasons` that need no counting."""
+    """Which words are `kept`, and why the others are not. It starts from masks of the `reasons` that need no counts."""
 
-    def __init__(self, counted: Frequencies, reasons: Iterable[str | None], keep_words: Collection[str]) -> None:
+    def __init__(self, counted: Frequencies, reasons: Mapping[str, np.ndarray], keep_words: Collection[str]) -> None:
         self.counted = counted
-        self._words, self._reasons = np.array(counted.words, object), np.array(list(reasons), object)
-        self._protected = np.zeros(len(self._words), bool)
-        if keep_words:
-            self._protected[:] = list(map(keep_words.__contains__, counted.words))
-        self.kept = np.equal(self._reasons, None)  # type: ignore[call-overload]
+        self._reasons, self._codes = list(reasons), np.zeros(len(counted.words), np.int8)  # a reason's place plus one
+        for code, which in enumerate(reasons.values(), 1):
+            self._codes[which] = code
+        self._protected, self.kept = counted.words.among(keep_words), self._codes == 0
         self.common: list[str] = []  # removed for being everywhere, so no news when a later text has them
 
     def remove(self, which: np.ndarray, reason: str, are_common: bool = False) -> None:
         which = which & self.kept & ~self._protected
-        self._reasons[which], self.kept[which] = reason, False
+        self._reasons.append(reason)
+        self._codes[which], self.kept[which] = len(self._reasons), False
         if are_common:
-            self.common.extend(self._words[which])
+            self.common.extend(self.counted.words.take(which))
 
     def limit(self, options: TextOptions, by_default: bool) -> None:
         """Apply the limits that are given, and `by_default` the others too."""
@@ -119,15 +135,25 @@ class Choice:
             order = np.lexsort((-self.counted.totals, -spread, ~self._protected, ~self.kept))
             self.remove(np.isin(np.arange(len(spread)), order[size:]), f"{SURPLUS} {size:,} most widespread")
 
-    def removed_words(self) -> pd.DataFrame:
-        """The table of `Corpus.removed_words`. It is an error if no word is left."""
-        totals, order = self.counted.totals, np.flatnonzero(~self.kept)
-        order = order[np.argsort(-totals[order], kind="stable")]
-        figures = {"count": totals[order].astype(np.int64), "documents": self.counted.spread[order]}
-        removed = pd.DataFrame({"word": self._words[order], **figures, "reason": self._reasons[order]})
+    def removed_words(self) -> pa.Table:
+        """What `commonest_first` makes `Corpus.removed_words` of. It is an error if no word is left."""
+        counted, gone = self.counted, np.flatnonzero(~self.kept)
+        removed = {
+            "word": counted.words.take(gone).as_text(),
+            "count": counted.totals[gone].astype(np.int64),
+            "documents": counted.spread[gone],
+            "reason": pa.DictionaryArray.from_arrays(self._codes[gone] - 1, pa.array(self._reasons, pa.large_string())),
+        }
         if not self.kept.any():
-            raise InputError(_why_empty(removed))
-        return removed
+            raise InputError(_why_empty(commonest_first(pa.table(removed))))
+        return pa.table(removed)
+
+
+def commonest_first(removed: pa.Table) -> pd.DataFrame:
+    reasons = removed["reason"].cast(pa.large_string())
+    return (
+        removed.drop_columns("reason").append_column("reason", reasons).sort_by([("count", "descending")]).to_pandas()
+    )
 
 
 RARE, COMMON, SURPLUS = "in fewer than", "in more than", "beyond the"  # how the reasons begin

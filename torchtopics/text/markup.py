@@ -22,15 +22,21 @@ _LINE_ENDS = {
     for hyphen in "-\u2010\u00ad"
 }
 
+SOFT_HYPHEN = "\u00ad"
 BROKEN = "\u2027"  # marks a hyphen that may or may not belong to its word
 
 
 def mask(text: str) -> str:
-    """Blank out HTML and a mail's envelope, and lower the pronouns that are only shouted."""
+    """Blank out HTML and a mail's envelope."""
     if headers := _MAIL_HEADERS.match(text):
         text = _mask_mail(text, headers)
     if "<" in text:
         text = mask_tags(text)
+    return text
+
+
+def lower_pronouns(text: str) -> str:
+    """US, WHO and IT are acronyms, unless they are only shouted."""
     for letter, pronoun in _PRONOUNS:
         if letter in text:
             text = pronoun.sub(_lower_if_shouted, text)
@@ -83,6 +89,6 @@ def _closed_up(gap: re.Match[str]) -> str:
     """The hyphen of `EU-` and `Kommission`, or of `covid-` and `19`, is the word's own."""
     hyphen, before, after = gap[0][0], gap.string[gap.start() - 1], gap.string[gap.end() : gap.end() + 2]
     same_case = after.isupper() if before.isupper() else not after[0].isupper()
-    if hyphen != "\u00ad" and (before + after[0]).isalpha() and same_case:
+    if hyphen != SOFT_HYPHEN and (before + after[0]).isalpha() and same_case:
         hyphen = BROKEN
-    return hyphen.ljust(len(gap[0]), "\u00ad")
+    return hyphen.ljust(len(gap[0]), SOFT_HYPHEN)

@@ -1,149 +1,186 @@
-"""Compiled loops that find the distinct chunks of many texts, so that the word rules run once for each.
+"""Count many texts on all threads. Each takes a piece of them from bytes to counts, over the piece's own words.
 
-They know nothing of words. They release the GIL, and start no threads of their own.
+The rules run once for each distinct chunk of a piece. Only the numbering of the words is done a piece at a time, in
+order, so the result does not depend on the pieces or the threads.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import compress, filterfalse
+from typing import NamedTuple
 
-import numba
 import numpy as np
+from scipy import sparse
 
-from torchtopics.text.cutting import EDGES
+from torchtopics.formats.matrices import wrap
+from torchtopics.formats.threads import in_threads
+from torchtopics.text import kernels
+from torchtopics.text.cutting import DOMAINS, EDGES, JOINERS, SYMBOLS
+from torchtopics.text.kernels import END, PADDING
+from torchtopics.text.markup import BROKEN, SOFT_HYPHEN
+from torchtopics.text.wordlists import WordList
+from torchtopics.text.words import MAX_WORD_CHARACTERS, Pipeline
+from torchtopics.text.workers import Workers
 
-_SPACE, _EDGE = 2, 1
-_KINDS = np.array(
-    [_SPACE * chr(byte).isspace() + _EDGE * (chr(byte) in EDGES) for byte in range(128)] + [0] * 128, "u1"
-)
+_BETWEEN = chr(kernels.BETWEEN)
+_BREAK, _FILLER = bytes([kernels.BREAK]), bytes([kernels.FILLER])
+_WORD_KINDS = np.where(np.arange(256) == END, kernels.SPACE, 0).astype(np.int32)
+
+Spell = Callable[[list[bytes]], list[bytes]]
 
 
-class Scan(NamedTuple):
-    """Text d holds the chunks numbered `ids[indptr[d]:indptr[d + 1]]`. Those in `new` are numbered from `n_known`."""
+class Spans(NamedTuple):
+    """Text t is `content[starts[t]:ends[t]]`, and a space follows it."""
 
-    ids: np.ndarray
-    indptr: np.ndarray
-    n_known: int
-    new: bytes
+    content: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Spans":
+        """Of ASCII texts."""
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        ends, padding = np.cumsum(lengths + 1) + PADDING, _BETWEEN * PADDING
+        content = bytearray(_BETWEEN.join([padding, *texts, padding]), "ascii")
+        return cls(np.frombuffer(content, np.uint8), ends - lengths, ends)
+
+    def replaced(self, rows: np.ndarray, texts: list[bytes]) -> "Spans":
+        """With other texts in some rows."""
+        if not texts:
+            return self
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        starts, ends = self.starts.copy(), self.ends.copy()
+        ends[rows] = np.cumsum(lengths + 1) + len(self.content) - 1
+        starts[rows] = ends[rows] - lengths
+        more = np.frombuffer(b"\n".join([*texts, bytes(PADDING)]), np.uint8)
+        return Spans(np.concatenate([self.content, more]), starts, ends)
+
+
+class Table:
+    """Numbers chunks, or words, as they first appear."""
+
+    def __init__(self, kinds: np.ndarray, expected: int) -> None:
+        self._kinds, self.size = kinds, 0
+        self._slots = np.zeros(2 << expected.bit_length(), np.int32)
+        self._places = np.full(1, PADDING, np.int64)
+        self._spellings = np.full(PADDING, END, np.uint8)
+
+    def number(self, texts: Spans) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of the texts' chunks, one after another, and where each text's begin."""
+        ids, indptr = np.empty(len(texts.content) // 2, np.int32), np.zeros(len(texts.ends) + 1, np.int64)
+        used = self._places[self.size]
+        self._spellings = _with_room(self._spellings, used, used + len(texts.content) + PADDING)
+        while (size := self._number(texts, self.size, ids, indptr)) < 0:
+            self._slots = np.zeros(4 * len(self._slots), np.int32)
+            known = Spans(self._spellings, np.array([PADDING]), np.array([used]))
+            self._number(known, 0, np.empty(self.size, np.int32), np.zeros(2, np.int64))  # spelt over themselves
+        self.size = size
+        self._spellings[self._places[size] :][:PADDING] = END
+        return ids[: indptr[-1]], indptr
+
+    def listed(self, first: int) -> WordList:
+        """The chunks from the `first` on."""
+        return WordList.of_lines(self._spellings, self._places[first : self.size + 1])
+
+    def spans(self) -> Spans:
+        """The chunks, each with its `END`."""
+        places = self._places[: self.size + 1]
+        return Spans(self._spellings[: places[-1] + PADDING], places[:-1], places[1:])
+
+    def _number(self, texts: Spans, n_known: int, ids: np.ndarray, indptr: np.ndarray) -> int:
+        self._places = _with_room(self._places, self.size + 1, len(self._slots) // 2 + 2)
+        table = self._slots, len(self._slots), self._spellings, self._places, n_known
+        return kernels.number(*texts, len(texts.ends), self._kinds, *table, ids, indptr)
+
+
+class Piece(NamedTuple):
+    """Counts of texts x their own `words`, in rows that are unsorted, and each word's tokens and texts."""
+
+    counts: sparse.csr_matrix
+    words: Spans
+    totals: np.ndarray
+    spread: np.ndarray
 
 
 class Scanner:
-    """Numbers chunks as they first appear. When its table fills up, it forgets them all and starts again from 0."""
+    """One pipeline's rules, as the kernels take them. It remembers the words of up to `memory` hard chunks."""
 
-    _spellings: np.ndarray
-    _n_known: int
+    def __init__(self, pipeline: Pipeline, memory: int) -> None:
+        self._pipeline, self._memory = pipeline, memory
+        hard = "&I'" if pipeline.cutter.is_turkish else "&"
+        self._kinds = kernels.kinds_of_bytes(EDGES, SYMBOLS, JOINERS[pipeline.rules], hard)
+        self._pairs = kernels.kinds_of_pairs(pipeline.cased, DOMAINS)
+        self._spelt: dict[bytes, bytes] = {}
 
-    def __init__(self, n_slots: int = 1 << 20) -> None:
-        self._reset(n_slots)
+    def count(self, pieces: Iterable[Sequence[str]]) -> Iterator[tuple[Piece, np.ndarray, WordList]]:
+        """Each piece, the places of its words among those of all the pieces, and the words that it is first to have."""
+        words = None
+        with Workers(self._pipeline.cutter) as workers:
+            for piece in in_threads(partial(self._count, workers.spell), pieces):
+                words = words or Table(_WORD_KINDS, 4 * len(piece.totals))
+                n_known, (columns, _) = words.size, words.number(piece.words)
+                yield piece, columns, words.listed(n_known)
 
-    def scan(self, content: np.ndarray, ends: np.ndarray) -> Scan:
-        """Split the result of `encode` at ASCII spaces, and strip the edges of each chunk."""
-        while True:
-            n_known, used = self._n_known, int(self._starts[self._n_known])
-            if used + len(content) > len(self._spellings):
-                self._spellings = np.concatenate([self._spellings[:used], np.empty(2 * len(content), np.uint8)])
-            ids, indptr, self._n_known = _scan(
-                content, ends, _KINDS, self._slots, self._starts, self._spellings, n_known
-            )
-            if self._n_known >= 0:
-                return Scan(ids, indptr, n_known, self._spellings[used : self._starts[self._n_known]].tobytes())
-            self._reset(len(self._slots) * (1 if n_known else 4))
+    def _count(self, spell: Spell, texts: Sequence[str]) -> Piece:
+        masked = self._masked(texts)
+        chunks = Table(self._kinds, len(masked.content) // 30)
+        chunk_ids, chunk_ptr = chunks.number(masked)
+        words = Table(_WORD_KINDS, chunks.size)
+        found = chunk_ids, chunk_ptr, len(texts), *words.number(self._cut(chunks.spans(), spell)), words.size
+        size, room, indptr = -1, len(chunk_ids) + words.size, np.zeros_like(chunk_ptr)
+        while size < 0:
+            room = 2 * room + 1
+            values, columns = np.empty(room, np.float32), np.empty(room, np.int32)
+            seen, (totals, spread) = np.zeros(words.size, np.int32), np.zeros((2, words.size), np.int64)
+            size = kernels.tally(*found, seen, totals, spread, room, values, columns, indptr)
+        counts = wrap(values[:size].copy(), columns[:size].copy(), indptr.astype(np.int32), words.size, False)
+        return Piece(counts, words.spans(), totals, spread)
 
-    def _reset(self, n_slots: int) -> None:
-        self._slots = np.zeros(n_slots, np.uint32)  # a chunk's number plus one, at its hash or soon after
-        self._starts = np.zeros(n_slots // 2 + 2, np.uint64)
-        self._spellings = np.empty(0, np.uint8)  # each chunk with a space after it, from its place in `_starts`
-        self._n_known = 0
+    def _masked(self, texts: Sequence[str]) -> Spans:
+        """What `Pipeline.mask` makes of the texts."""
+        is_plain = np.fromiter(map(str.isascii, texts), bool, len(texts))
+        spans = Spans.of(texts if is_plain.all() else [text if text.isascii() else "" for text in texts])
+        content, starts, ends = spans
+        n_texts, kinds, states = len(texts), self._kinds, np.zeros(len(texts), np.uint8)
+        marks = np.empty(len(content), np.int32), np.zeros(n_texts + 1, np.int64)
+        kernels.mask_headers(*spans, n_texts, kinds, *marks, states)
+        for sign in b":<" if states.any() else b"":
+            kernels.mask_attributions(*spans, n_texts, *marks, states, sign)
+        kernels.mask_tags(content, ends, n_texts, kinds, *marks, states)
+        kernels.finish_mask(content, n_texts, kinds, *marks, states, self._pipeline.rules > 1)
+        states[~is_plain] = kernels.DOUBTFUL
+        rows, others = np.flatnonzero(states > kernels.MAIL), []
+        for row, state in zip(rows.tolist(), states[rows].tolist(), strict=True):
+            if state & kernels.DOUBTFUL:
+                text = self._pipeline.mask(texts[row])
+            else:
+                text = self._pipeline.finish_mask(str(content[starts[row] : ends[row]].data, "ascii"))
+            others.append(text.encode(errors="surrogatepass"))
+        return spans.replaced(rows, others)
 
-
-def encode(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The texts' bytes with a space after each, and where each ends."""
-    parts = [text.encode(errors="surrogatepass") for text in texts]
-    return np.frombuffer(b" ".join([*parts, b""]), np.uint8), np.cumsum([len(part) + 1 for part in parts])
-
-
-def decode(chunks: bytes) -> list[str]:
-    return chunks.decode(errors="surrogatepass").split(" ")[:-1]
-
-
-def _compiled(function: Callable[..., Any]) -> Any:
-    try:
-        return numba.njit(nogil=True, cache=True)(function)
-    except RuntimeError:  # a read-only install has nowhere to cache
-        return numba.njit(nogil=True)(function)
-
-
-@_compiled
-def _scan(
-    content: np.ndarray,
-    ends: np.ndarray,
-    kinds: np.ndarray,
-    slots: np.ndarray,
-    starts: np.ndarray,
-    spellings: np.ndarray,
-    n_known: int,
-) -> tuple[np.ndarray, np.ndarray, Any]:
-    """Returns the ids, their `indptr` and the number of chunks now known, which is -1 if the table got half full."""
-    # Positions are unsigned, which spares the test for a negative index in the inner loops.
-    one, mask = np.uint64(1), np.uint64(len(slots) - 1)
-    ids = np.empty(len(content) // 2, np.int32)
-    indptr = np.zeros(len(ends) + 1, np.int64)
-    n_ids, n_distinct, place = 0, np.uint64(n_known), np.uint64(0)
-    for text in range(len(ends)):
-        while place < np.uint64(ends[text]):
-            if kinds[content[place]]:
-                place += one
-                continue
-            first, last, running, key = place, place, np.uint64(0), np.uint64(0)
-            while kinds[content[place]] != _SPACE:
-                running = (running + content[place]) * np.uint64(0x9E3779B97F4A7C15)
-                if not kinds[content[place]]:
-                    last = place + one
-                    key = running
-                place += one
-            slot, size = (key >> np.uint64(33)) & mask, last - first
-            entry = np.uint64(slots[slot])
-            while entry:
-                known, same = np.uint64(starts[entry - one]), np.uint64(0)
-                if starts[entry] - known == size + one:
-                    while same < size and spellings[known + same] == content[first + same]:
-                        same += one
-                    if same == size:
-                        break
-                slot = (slot + one) & mask
-                entry = np.uint64(slots[slot])
-            if not entry:
-                if n_distinct >= len(slots) // 2:
-                    return ids, indptr, np.int64(-1)
-                known = np.uint64(starts[n_distinct])
-                for offset in range(size):
-                    spellings[known + offset] = content[first + offset]
-                spellings[known + size] = 32
-                n_distinct += one
-                entry = n_distinct
-                slots[slot], starts[entry] = entry, known + size + one
-            ids[n_ids] = entry - one
-            n_ids += 1
-        indptr[text + 1] = n_ids
-    return ids[:n_ids], indptr, np.int64(n_distinct)
+    def _cut(self, chunks: Spans, spell: Spell) -> Spans:
+        """The words of each chunk."""
+        content, starts, ends = chunks
+        words, is_hard = np.empty_like(content), np.empty(len(starts), np.uint8)
+        kernels.cut(content, starts, ends, len(starts), self._kinds, self._pairs, words, is_hard)
+        rows = np.flatnonzero(is_hard)
+        lines = content[PADDING:-PADDING][np.repeat(is_hard.view(bool), ends - starts)].tobytes()
+        hard = lines.replace(_BREAK, BROKEN.encode()).replace(_FILLER, SOFT_HYPHEN.encode()).split(b"\n")[:-1]
+        if len(spelt := self._spelt) > self._memory:
+            spelt = self._spelt = {}
+        new = list(filterfalse(spelt.__contains__, hard))
+        found = dict(zip(new, spell(new), strict=True))
+        # A Japanese chunk is a whole paragraph, and seldom comes again.
+        spelt.update(compress(found.items(), map((3 * MAX_WORD_CHARACTERS).__ge__, map(len, found))))
+        return Spans(words, starts, ends).replaced(
+            rows, [found[chunk] if chunk in found else spelt[chunk] for chunk in hard]
+        )
 
 
-@_compiled
-def tally(
-    ids: np.ndarray, indptr: np.ndarray, words: np.ndarray, word_ptr: np.ndarray, n_words: int
-) -> tuple[np.ndarray, ...]:
-    """The CSR arrays, unsorted, of texts x words, where chunk c holds `words[word_ptr[c]:word_ptr[c + 1]]`."""
-    n_tokens = 1
-    for chunk in ids:
-        n_tokens += word_ptr[chunk + 1] - word_ptr[chunk]
-    values, columns = np.empty(n_tokens, np.float32), np.empty(n_tokens, np.int32)
-    rows, seen, n_entries = np.zeros(len(indptr), np.int64), np.zeros(n_words, np.int32), 0
-    for text in range(len(indptr) - 1):
-        for token in range(indptr[text], indptr[text + 1]):
-            for place in range(word_ptr[ids[token]], word_ptr[ids[token] + 1]):
-                word = columns[n_entries] = words[place]
-                n_entries += seen[word] == 0
-                seen[word] += 1
-        for entry in range(rows[text], n_entries):
-            values[entry], seen[columns[entry]] = seen[columns[entry]], 0
-        rows[text + 1] = n_entries
-    return values[:n_entries], columns[:n_entries], rows
+def _with_room(array: np.ndarray, used: int, size: int) -> np.ndarray:
+    """The array, or a longer one with the part that is `used`."""
+    if len(array) >= size:
+        return array
+    longer = np.empty(max(size, 2 * used), array.dtype)
+    longer[:used] = array[:used]
+    return longer

@@ -3,23 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
-from itertools import compress, filterfalse, islice
+from itertools import compress, islice
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from torchtopics.errors import InputError
 from torchtopics.formats.matrices import move_columns
+from torchtopics.formats.threads import in_threads
 from torchtopics.text import first_rules, languages, lemmas, phrases, scripts, spelling, stoplists
-from torchtopics.text.counting import Counter, Document, batches
+from torchtopics.text.counting import Counter, Document
 from torchtopics.text.cutting import ACRONYMS, GAP, UNSPACED
 from torchtopics.text.entries import Entries
 from torchtopics.text.limits import Choice, Frequencies, bounds, copies
 from torchtopics.text.markup import BROKEN
 from torchtopics.text.options import RULES_VERSION, TextOptions
 from torchtopics.text.stoplists import stop_list
+from torchtopics.text.wordlists import WordList
 from torchtopics.text.words import Pipeline
 
 _TOKENS_FOR_CAPITALS = 2_000_000
@@ -41,7 +44,7 @@ class Selection:
     vocabulary: list[str]
     targets: np.ndarray
     pipeline: Pipeline
-    removed_words: pd.DataFrame
+    removed_words: pa.Table
     notes: list[str]
 
 
@@ -76,22 +79,18 @@ class VocabularyBuilder:
             choice.remove(languages.function_words(counted), "function word", are_common=True)
         choice.limit(self._options, by_default=True)
         removed = choice.removed_words()
-        columns = sorted(np.flatnonzero(choice.kept).tolist(), key=counted.words.__getitem__)
+        columns = np.flatnonzero(choice.kept)[counted.words.take(choice.kept).order()]
         targets = np.full(len(counted.words), -1, np.int32)
         targets[columns] = np.arange(len(columns))
-        vocabulary = [counted.words[column] for column in columns]
+        vocabulary = list(counted.words.take(columns))
         self._change(stop_words=self._pipeline.stop_words.union(choice.common), options=self._given)
         self._change(forms=self._forms_to_save(vocabulary))
         return Selection(vocabulary, targets[self._places], self._pipeline, removed, self._notes)
 
     def _count(self) -> None:
         """Fill the shelf. Its column j counts toward the word at `_places[j]` in `_counted`."""
-        counter, self._counted = Counter(self._pipeline), Frequencies()
         self._shelf.clear()
-        for batch in batches(self._documents):
-            self._shelf.append(counts := counter.count(batch))
-            self._counted.add(counts)
-        self._counted.words = counter.words()
+        self._counted = Counter(self._pipeline).count_onto(self._documents, self._shelf.append)
         self._places = np.arange(len(self._counted.words))
 
     def _change(self, **changes: object) -> None:
@@ -103,9 +102,8 @@ class VocabularyBuilder:
 
     def _check_scripts(self) -> None:
         counted = self._counted
-        if UNSPACED not in counted.words:
+        if (column := counted.columns({UNSPACED}).get(UNSPACED)) is None:
             return
-        column = counted.words.index(UNSPACED)
         n_docs = int(counted.spread[column])
         problem = f"{n_docs:,} of {counted.n_docs:,} documents have text in a script that is written without spaces"
         remedy = (
@@ -153,7 +151,7 @@ class VocabularyBuilder:
         """Send broken words to whole ones, SS to ß, and words to their base forms."""
         counted, forms = self._counted, {}
         self._change(lemmas=self._wants_lemmas())
-        accented = list(filterfalse(str.isascii, counted.words)) if self._is_text and not self._is_first else []
+        accented = counted.words.take(~counted.words.are_ascii()) if self._is_text and not self._is_first else []
         if doubtful := [word for word in accented if BROKEN in word or "ß" in word]:
             totals = counted.totals_of({reading for word in doubtful for reading in spelling.readings(word)})
             forms = {word: spelling.mend(word, lambda w: totals.get(w, 0)) for word in doubtful if BROKEN in word}
@@ -236,33 +234,35 @@ class VocabularyBuilder:
     def _add_up_forms(self) -> None:
         """A word's column takes in those of its other forms. One that was not counted takes its first form's place."""
         counted, forms = self._counted, self._pipeline.forms
-        words, totals, spread = list(counted.words), counted.totals.copy(), counted.spread.copy()
-        columns = counted.columns({*forms, *forms.values()})
+        size, totals, spread = len(counted.words), counted.totals.copy(), counted.spread.copy()
+        columns, names = counted.columns({*forms, *forms.values()}), {}
         for word, column in list(columns.items()):
             if forms.get(word, word) != word:
                 self._places[column] = place = columns.setdefault(forms[word], column)
-                words[place] = forms[word]
-        is_own = self._places == np.arange(len(words))
+                names[place] = forms[word]
+        spelt = np.arange(size)  # each column's place among the words and then the names
+        spelt[list(names)] = size + np.arange(len(names))
+        is_own = self._places == np.arange(size)
         if not is_own.all():
             # A document may hold two forms of a word, so the spread of those that meet must be counted anew.
-            meet = np.bincount(self._places, minlength=len(words)) > 1
-            targets = np.where(meet[self._places], self._places, -1)
-            met = Frequencies.of(words, (move_columns(part, targets, len(words)) for part in self._shelf))
-            totals[meet], spread[meet] = met.totals[meet], met.spread[meet]
+            meet = np.bincount(self._places, minlength=size) > 1
+            words = counted.words.take(meet)
+            targets = np.where(meet, np.cumsum(meet, dtype=np.int32) - 1, -1)[self._places]
+            met = Frequencies.of(words, in_threads(lambda part: move_columns(part, targets, len(words)), self._shelf))
+            totals[meet], spread[meet] = met.totals, met.spread
         self._places = (np.cumsum(is_own) - 1)[self._places]
-        self._counted = Frequencies(
-            list(compress(words, is_own.tolist())), totals[is_own], spread[is_own], counted.n_docs
-        )
+        words = WordList.joined([counted.words, WordList.of(list(names.values()))]).take(spelt[is_own])
+        self._counted = Frequencies(words, totals[is_own], spread[is_own], counted.n_docs)
 
     def _copies(self, bases: list[str]) -> np.ndarray:
         """Copies may differ in stop words, numbers and links. `bases` has one for each word of `_counted`."""
-        is_removed = np.array([reason is not None for reason in self._pipeline.reasons_to_remove(bases)], bool)
+        is_removed = self._pipeline.are_removed(WordList.of(bases))
         return copies(self._shelf, np.where(is_removed, -1, pd.factorize(np.array(bases, object))[0])[self._places])
 
     def _without_copies(self) -> Frequencies:
         words = self._counted.words
         parts = (move_columns(part, self._places, len(words)) for part in self._shelf)
-        return Frequencies.of(words, parts, self._copies(words))
+        return Frequencies.of(words, parts, self._copies(list(words)))
 
     def _forms_to_save(self, vocabulary: list[str]) -> dict[str, str]:
         """Those that lead to the vocabulary, and those that would if they were left to the dictionary."""

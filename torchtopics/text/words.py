@@ -1,24 +1,29 @@
 """The pipeline: all that a corpus or a model keeps of how its text became words."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import regex
 
 from torchtopics.errors import InputError
 from torchtopics.text import lemmas
 from torchtopics.text.cutting import ACRONYMS, GAP, UNSPACED, Cutter, locate
-from torchtopics.text.markup import BROKEN, join_lines, mask
+from torchtopics.text.markup import BROKEN, join_lines, lower_pronouns, mask
 from torchtopics.text.options import RULES_VERSION, Tokenizer
 from torchtopics.text.phrases import Phrase, PhraseFinder
 from torchtopics.text.spelling import mend
+from torchtopics.text.wordlists import WordList
 
 MAX_WORD_CHARACTERS = 60
 
-_NUMBER = re.compile(r"[\W\d_]*(?:(?<=\d)(?:st|nd|rd|th|am|pm|s))?")
+_ENDINGS = "st|nd|rd|th|am|pm|s"
+_NUMBER = re.compile(rf"[\W\d_]*(?:(?<=\d)(?:{_ENDINGS}))?")
+_MARKUP = frozenset({"rt", "http", "https", "www"})
 _PUNCTUATION = regex.compile(r"[\p{P}\p{Sm}\p{Sk}\p{Sc}\p{Cf}\s]+").fullmatch  # emoji are none of these
 
 Span = tuple[int, int, str]
@@ -70,7 +75,11 @@ class Pipeline:
 
     def mask(self, text: str) -> str:
         """The text as the word rules see it, with every character in its place."""
-        return mask(text) if self.rules == 1 else join_lines(mask(text))
+        return self.finish_mask(mask(text))
+
+    def finish_mask(self, text: str) -> str:
+        """The part of `mask` that comes after the markup is blanked out."""
+        return lower_pronouns(text) if self.rules == 1 else join_lines(lower_pronouns(text))
 
     def chunks(self, text: str) -> Iterable[str]:
         """The pieces of a text that the cutter takes, or the tokens of the user's tokenizer."""
@@ -133,15 +142,28 @@ class Pipeline:
             return "single letter"
         if len(word) > MAX_WORD_CHARACTERS and " " not in word:
             return "too long"
-        return "markup" if word in ("rt", "http", "https", "www") else None
+        return "markup" if word in _MARKUP else None
 
-    def reasons_to_remove(self, words: list[str]) -> list[str | None]:
-        """`reason_to_remove` for many words, without a call for the plain ones."""
-        stop_words, reason = self.stop_words | {"https"}, self.reason_to_remove
-        return [
-            None if 4 < len(word) <= MAX_WORD_CHARACTERS and word.isalpha() and word not in stop_words else reason(word)
-            for word in words
-        ]
+    def reasons_to_remove(self, words: WordList) -> dict[str, np.ndarray]:
+        """`reason_to_remove` as a mask for each reason, without a call for the plain words and numbers."""
+        sizes, initials, _ = words.outlines
+        is_listed = words.among(self.stop_words | _MARKUP | {UNSPACED})
+        is_sure = ~is_listed & (sizes > 1) & (sizes <= MAX_WORD_CHARACTERS)
+        numeric = np.flatnonzero(is_sure & (initials - ord("0") < 10) & (self.source == "rules"))
+        numeric = numeric[words.take(numeric).are_ascii()]
+        is_sure &= (initials | 0x20) - ord("a") < 26
+        is_sure[numeric] = True
+        reasons = defaultdict[str, np.ndarray](lambda: np.zeros(len(words), bool))
+        reasons["number"][numeric] = words.take(numeric).matching(rf"^[^A-Za-z]*(?:[0-9](?:{_ENDINGS}))?$")
+        doubtful = np.flatnonzero(~is_sure)
+        for place, reason in zip(doubtful.tolist(), map(self.reason_to_remove, words.take(doubtful)), strict=True):
+            if reason:
+                reasons[reason][place] = True
+        return reasons
+
+    def are_removed(self, words: WordList) -> np.ndarray:
+        """A mask of the words that have a `reason_to_remove`."""
+        return np.any(list(self.reasons_to_remove(words).values()), axis=0)
 
     def cuts_like(self, other: "Pipeline") -> bool:
         """Whether the two give the same counts for any word that both keep."""
