@@ -19,23 +19,23 @@ import json, sys
 from torchtopics.cli import main, options
 reads, read = [], options.read_corpus
 options.read_corpus = lambda arguments: reads.append(1) or read(arguments)
-status = main()
-print(json.dumps({"status": status, "reads": len(reads), "modules": list(sys.modules)}))
+main()
+print(json.dumps({"reads": len(reads), "modules": list(sys.modules)}))
 """
 forks = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="only Linux forks")
 
 
 def alone(*argv):
     """Run a command as its own process."""
-    ran = subprocess.run([sys.executable, "-c", SCRIPT, *map(str, argv)], capture_output=True, text=True, check=True)
+    ran = subprocess.run([sys.executable, "-c", SCRIPT, *map(str, argv)], capture_output=True, text=True)
     *printed, facts = ran.stdout.splitlines(keepends=True)
-    return SimpleNamespace(out="".join(printed), err=ran.stderr, **json.loads(facts))
+    return SimpleNamespace(out="".join(printed), err=ran.stderr, exit=ran.returncode, **json.loads(facts))
 
 
 @forks
 def test_training_reads_in_another_process_to_the_same_model_and_imports_only_what_it_uses(flags, unbroken, tmp_path):
     ran = alone("train", *flags, "--out", tmp_path)
-    assert (ran.status, ran.reads, ran.err.count("400 documents")) == (0, 0, 1)
+    assert (ran.exit, ran.reads, ran.err.count("400 documents")) == (0, 0, 1)
     np.testing.assert_array_equal(load(tmp_path).components_, load(unbroken).components_)
     unused = {"scipy.stats", "sklearn.manifold", "matplotlib", "statsmodels", "jsonargparse", "torch._dynamo", "sympy"}
     assert "torch" in ran.modules and not unused & set(ran.modules)
@@ -47,6 +47,11 @@ def test_topics_are_printed_with_numpy_alone(unbroken):
         10, "frex"
     )
     assert "numpy" in ran.modules and not {"torch", "scipy", "pandas", "pyarrow", "numba", "sklearn"} & set(ran.modules)
+
+
+def test_an_error_is_the_exit_status(tmp_path):
+    ran = alone("topics", tmp_path)
+    assert ran.exit == 1 and "holds no model.json" in ran.err and "torch" not in ran.modules
 
 
 def test_a_program_that_calls_the_command_keeps_its_process(unbroken):

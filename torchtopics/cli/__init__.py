@@ -33,9 +33,10 @@ def _show_warning(shown: set[str], message: Any, category: type[Warning], *_: An
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. Without `argv`, the process is taken to be the command's own."""
-    if argv is None:
-        process.own()
-    argv = list(sys.argv[1:] if argv is None else argv)
+    return process.run_as_own(partial(_run, sys.argv[1:])) if argv is None else _run(list(argv))
+
+
+def _run(argv: list[str]) -> int:
     parser = _Parser(prog="torchtopics", description="Topic models on PyTorch and Pyro.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     try:

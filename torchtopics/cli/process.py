@@ -16,14 +16,26 @@ from typing import Any
 _owned = False
 
 
-def own() -> None:
-    """Declare that this process exists only to run the command."""
+def run_as_own(command: Callable[[], int]) -> int:
+    """Run a command in a process that exists only for it, and that will exit with its status."""
     global _owned
     _owned = True
     # By default, each of the copies of OpenBLAS keeps every core spinning for 0.1 s after it is loaded or used.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     gc.set_threshold(*gc.get_threshold()[:2], 200)  # full collections would be a quarter of the time to import
-    atexit.register(gc.freeze)  # the last collection would take torch's and SciPy's modules apart, object by object
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # first, so that it runs after the libraries' own handlers
+    statuses.append(command())
+    return statuses[0]
+
+
+def _leave(statuses: list[int]) -> None:
+    """Spare the interpreter taking torch's and SciPy's modules apart, which takes half as long as importing torch."""
+    with suppress(OSError, ValueError):  # the usual exit reports a stream that cannot be written
+        for stream in filter(None, [sys.stdout, sys.stderr]):
+            stream.flush()
+        if statuses:
+            os._exit(statuses[0])
 
 
 def can_fork() -> bool:

@@ -31,7 +31,8 @@ def started(arguments: argparse.Namespace) -> Iterator[Callable[[], "Corpus"]]:
             if process.can_fork():
                 with suppress(OSError):  # no memory or no process is left for a fork
                     if not arguments.init and sources.file_bytes(arguments.data) <= _MOST_BYTES:
-                        import_module("torchtopics.data.corpus")  # once, for both processes
+                        for name in ("numba", "torchtopics.data.corpus"):  # once, for both processes
+                            import_module(name)
                         read = stack.enter_context(process.forked(partial(_read_aside, arguments)))
                     from torchtopics.ops import warming
 
