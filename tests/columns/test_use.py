@@ -156,3 +156,14 @@ def test_the_flags(worded, tmp_path):
     model = load(tmp_path / "run")
     assert model.top_words_by("year")["year"].unique().tolist() == [2000, 2002, 2004]
     assert model.topic_correlations_.shape == (4, 4) and model.classes_.tolist() == ["left", "right"]
+
+
+def test_plots(model):
+    word = model.top_words(1)[0][0]
+    (line,) = model.plot_wording(0, word, "year").axes[0].lines
+    wanted = [model.components_for({"year": year})[0, int(word[1:])] for year in range(2000, 2006)]
+    np.testing.assert_allclose(line.get_xydata(), np.column_stack([range(2000, 2006), wanted]))
+    shown = {label.get_text() for label in model.plot_wording(0, column="party", n=2).axes[0].get_yticklabels()}
+    assert shown & set(model.contrast_words({"party": "left"}, {"party": "right"}, 1, topics=0)["word"])
+    image = model.plot_topic_correlations().axes[0].images[0].get_array()
+    np.testing.assert_allclose(np.sort(image.compressed()), np.sort(model.topic_correlations_[~np.eye(4, dtype=bool)]))

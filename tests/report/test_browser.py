@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from torchtopics import LDA, GammaPoisson
+from torchtopics import LDA, Corpus, GammaPoisson
 from torchtopics.cli import main
 
 MARKUP = [
@@ -161,3 +161,17 @@ def test_the_samplers_intervals_are_shown(visit, model, stories, tmp_path):
     assert main(["report", *run]) == 0
     page.reload()
     assert not page.locator(".interval, #intervals-note").count()
+
+
+def test_a_models_own_columns(visit, worded, tmp_path):
+    columns = worded.corpus.columns.replace({"party": {"left": MARKUP[1]}})
+    corpus = Corpus.from_counts(worded.corpus.counts, worded.corpus.vocabulary, columns)
+    model = LDA(4, correlated=True, content="party", time="year", effort=0.1, random_state=0).fit(corpus)
+    page = visit(model.report(tmp_path / "report.html", corpus), width=360)
+    page.click("#option-2")
+    assert page.locator("#groups h3").all_text_contents() == ["By party", "By year", "Comes together with"]
+    assert page.locator("#groups .chart circle").count() == 6 and page.locator("#groups .chart polygon").count() == 1
+    table = pd.concat([model.top_words_by(name, 8, topics=2) for name in ("party", "year")])
+    assert page.locator("#wordings td:nth-of-type(1)").all_text_contents() == [", ".join(row) for row in table["words"]]
+    assert page.locator("#wordings tbody th").all_text_contents()[:3] == [MARKUP[1], "right", "2000"]
+    assert not overflows(page)

@@ -1,5 +1,6 @@
 """What a model has learned of the documents' columns: each group's wording, the topics' correlations, and labels."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def components_for(fitted: Fitted, value: Any) -> np.ndarray:
 
     For a model with both `content` and `time`, or for a batch, pass a mapping such as {"party": "A", "year": 1990}.
     """
-    return topics_of_cell(fitted, _worded(fitted).cell(value))
+    return _topics_of_cell(fitted, _worded(fitted).cell(value))
 
 
 def top_words_by(fitted: Fitted, column: str | None = None, n: int = 10, topics: Any = None) -> pd.DataFrame:
@@ -31,9 +32,8 @@ def top_words_by(fitted: Fitted, column: str | None = None, n: int = 10, topics:
     structure, n = _worded(fitted), whole_number("n", n, 1)
     role, own = structure.role(column)
     numbers, rows = fitted.topic_numbers(topics, range(fitted.n_topics)), []
-    for place, (level, size) in enumerate(zip(own.levels, own.sizes, strict=True)):
-        chances = topics_of_cell(fitted, [place if one == role else -1 for one in structure.roles])[numbers]
-        for k, best in zip(numbers, top_columns(chances, n), strict=True):
+    for level, size, chances in zip(own.levels, own.sizes, topics_by(fitted, role), strict=True):
+        for k, best in zip(numbers, top_columns(chances[numbers], n), strict=True):
             rows.append((k, fitted.topic_names[k], level, size, [fitted.vocabulary[v] for v in best]))
     names = [
         "topic",
@@ -57,8 +57,7 @@ def contrast_words(fitted: Fitted, first: Any, second: Any, n: int = 10, topics:
     one, other, n = components_for(fitted, first), components_for(fitted, second), whole_number("n", n, 1)
     rows = []
     for k in fitted.topic_numbers(topics, range(fitted.n_topics)):
-        leads = (one[k] - other[k]) * np.abs(np.log(one[k] / other[k]))
-        for side, scores in ((first, leads), (second, -leads)):
+        for side, scores in ((first, leads(one[k], other[k])), (second, leads(other[k], one[k]))):
             rows += [
                 (k, fitted.topic_names[k], side, fitted.vocabulary[v], one[k, v], other[k, v], scores[v])
                 for v in top_columns(scores[None], n)[0]
@@ -67,8 +66,43 @@ def contrast_words(fitted: Fitted, first: Any, second: Any, n: int = 10, topics:
     return pd.DataFrame(rows, columns=["topic", "name", "favours", "word", "first", "second", "score"])
 
 
+def leads(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The scores of `contrast_words`, which are negative for the words that the `other` favours."""
+    return (one - other) * np.abs(np.log(one / other))
+
+
+def topics_by(fitted: Fitted, role: str, places: Iterable[int] | None = None) -> Iterator[np.ndarray]:
+    """(K, V) the topics of each group or period of a role, or of those at some `places`."""
+    roles = _worded(fitted).roles
+    for place in range(len(roles[role].values)) if places is None else places:
+        yield _topics_of_cell(fitted, [place if one == role else -1 for one in roles])
+
+
+def wording_of(fitted: Fitted, topic: int | str, words: Any, column: str | None, n: int) -> tuple[str, pd.DataFrame]:
+    """A column's role, and a topic's chance of some words (columns) in its periods or largest groups (rows).
+
+    With no `words`, they are the `n` whose chances differ most.
+    """
+    k, (role, own) = fitted.topic_number(topic), _worded(fitted).role(column)
+    places = np.sort(np.argsort(own.sizes)[::-1][: None if role == "time" else 10]).tolist()
+    chances = np.array([topics[k] for topics in topics_by(fitted, role, places)])
+    if words is None:
+        best = top_columns(leads(chances.max(0), chances.min(0))[None], whole_number("n", n, 1, 100))[0]
+        columns = best[np.argsort((chances[:, best] / chances[:, best].sum(0)).T @ np.arange(len(chances)))].tolist()
+    else:
+        known, words = (
+            {word: v for v, word in enumerate(fitted.vocabulary)},
+            [words] if isinstance(words, str) else words,
+        )
+        if lacking := [word for word in words if word not in known]:
+            raise InputError(f"The model has no word {lacking[0]!r}. Choose among its vocabulary_.")
+        columns = [known[word] for word in words]
+    names = [fitted.vocabulary[v] for v in columns]
+    return role, pd.DataFrame(chances[:, columns], pd.Index(own.levels, name=own.name)[places], names)
+
+
 @torch.no_grad()
-def topics_of_cell(fitted: Fitted, cell: list[int]) -> np.ndarray:
+def _topics_of_cell(fitted: Fitted, cell: list[int]) -> np.ndarray:
     module: Any = fitted.module
     with kernel_threads():
         own = module.structure.wording.of_cell(module.topics, torch.tensor(cell, device=module.device))

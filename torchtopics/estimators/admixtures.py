@@ -18,6 +18,7 @@ from torchtopics.models.gamma_poisson import GammaPoissonModel
 from torchtopics.models.lda import LDAModel
 from torchtopics.models.topics import MAX_TOPICS
 from torchtopics.posterior import intervals
+from torchtopics.report import views
 
 
 def _has_prevalence(model: Any) -> bool:
@@ -51,6 +52,8 @@ class AdmixtureEstimator(TopicEstimator):
     top_words_by = on_record(columns.top_words_by)
     contrast_words = on_record(columns.contrast_words)
     topic_correlations_ = property(on_record(columns.topic_correlations))
+    plot_wording = on_record(views.plot_wording)
+    plot_topic_correlations = on_record(views.plot_topic_correlations)
     predict = _with_prevalence(on_record(columns.predict))
     predict_proba = _with_prevalence(on_record(columns.predict_proba))
 

@@ -20,14 +20,18 @@ _LABEL_CHARACTERS = 80
 _THIN_PERIOD = 5  # documents
 
 
-def groups_of(corpus: Corpus, by: Sequence[str], freq: str | None, date_format: str | None) -> pd.DataFrame:
+def groups_of(
+    corpus: Corpus, by: Sequence[str], freq: Any, date_format: str | None, is_axis: bool = False
+) -> pd.DataFrame:
     """Each document's group or period in each column of `by`. It needs no model, so it can be checked before a fit."""
     if not by:
         if freq or date_format:
             raise InputError("--freq and --date-format apply to a column of dates. Name one with --by.")
         return pd.DataFrame()
     names = [require_column(list(corpus.columns), name, "--by") for name in by]
-    table = in_periods(variables(corpus, corpus.columns[list(dict.fromkeys(names))], "--by"), freq, date_format)
+    table = in_periods(
+        variables(corpus, corpus.columns[list(dict.fromkeys(names))], "--by"), freq, date_format, is_axis
+    )
     for name, values in table.items():
         if not 0 < (count := values.nunique()) <= MAX_GROUPS:
             remedy = "Choose a longer --freq." if values.dtype.kind == "M" else "Name a column of groups or of dates."
@@ -35,12 +39,19 @@ def groups_of(corpus: Corpus, by: Sequence[str], freq: str | None, date_format: 
     return table
 
 
-def breakdown(fitted: Fitted, corpus: Corpus, groups: pd.Series, freq: str | None) -> dict[str, Any]:
-    """The labels of one column's groups, and the shares with their intervals, each (K, groups)."""
-    dated, n_topics = groups.dtype.kind == "M", fitted.n_topics
-    table = topic_shares(fitted, corpus, groups, freq if dated else None)
+def breakdowns(fitted: Fitted, corpus: Corpus, groups: pd.DataFrame) -> list[dict[str, Any]]:
+    """For each column of `groups_of`, its groups' labels, and the shares with their intervals, each (K, groups)."""
+    return [_breakdown(fitted, corpus, values, name in groups.attrs["axes"]) for name, values in groups.items()]
+
+
+def _breakdown(fitted: Fitted, corpus: Corpus, groups: pd.Series, dated: bool) -> dict[str, Any]:
+    """The periods are cut already, and go as categories so that they stay so."""
+    n_topics, is_number = fitted.n_topics, dated and groups.dtype.kind != "M"
+    table = topic_shares(
+        fitted, corpus, groups.astype("category") if is_number else groups, "day" if dated and not is_number else None
+    )
     firsts = table.iloc[::n_topics]
-    values, sizes = firsts.iloc[:, 0], firsts["documents"].to_numpy()
+    values, sizes = firsts.iloc[:, 0].astype(groups.dtype), firsts["documents"].to_numpy()
     note = (
         f"This topic’s mean share of a document in each {'period' if dated else 'group'}, "
         f"with its {table.attrs['confidence']:.0%} confidence interval."
@@ -56,7 +67,9 @@ def breakdown(fitted: Fitted, corpus: Corpus, groups: pd.Series, freq: str | Non
         "column": str(groups.name),
         "note": note,
         "labels": labels(values.iloc[kept]),
-        "places": (values - values.iloc[0]).dt.days.iloc[kept].tolist() if dated else None,
+        "places": ((values - values.iloc[0]) / (1 if is_number else pd.Timedelta(days=1))).iloc[kept].tolist()
+        if dated
+        else None,
         "documents": sizes[kept].tolist(),
         **{name: _by_topic(table[name], n_topics)[:, kept].tolist() for name in ("share", "low", "high")},
     }

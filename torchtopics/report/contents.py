@@ -16,7 +16,8 @@ from torchtopics.evaluation.scores import evaluate
 from torchtopics.evaluation.words import diversity, exclusivity
 from torchtopics.fitted import Fitted
 from torchtopics.report import vocabulary
-from torchtopics.report.breakdowns import breakdown
+from torchtopics.report.breakdowns import breakdowns
+from torchtopics.report.columns import partners, wordings
 from torchtopics.report.documents import Cards, find_top_documents
 from torchtopics.report.intervals import Intervals
 from torchtopics.report.layout import MAX_MAPPED, TopicMap, topic_map
@@ -37,7 +38,6 @@ def contents(
     title: str,
     text: bool,
     groups: pd.DataFrame,
-    freq: str | None,
     intervals: Intervals | None,
 ) -> dict[str, Any]:
     """The template's values. Those under `data` go to the page's script. `groups` is from `breakdowns.groups_of`."""
@@ -72,7 +72,9 @@ def contents(
         "topics": topics,
         "words": words,
         "wordTopics": vocabulary.topics_of_words(phi, shares, searchable),
-        "groups": [breakdown(fitted, corpus, values, freq) for _, values in groups.items()] if corpus else [],
+        "groups": breakdowns(fitted, corpus, groups) if corpus else [],
+        "wordings": wordings(fitted),
+        "partners": partners(fitted),
         "curves": _curves(fitted.history),
         "unit": unit,
         "hasScores": fitted.module.has_scores,

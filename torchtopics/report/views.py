@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from torchtopics.analysis.columns import topic_correlations, wording_of
 from torchtopics.analysis.documents import proportions
 from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.evaluation.words import top_words
@@ -42,11 +43,13 @@ def report(
     Args:
         data: The documents, as `transform` takes them. Without them there are no top documents and no coherence.
         text: False leaves out the excerpts of the top documents.
-        by: Columns of `data`. The page shows each topic's share in the groups or periods of each.
-        freq, date_format: For a column of dates, as in `topic_shares`.
+        by: Columns of `data`. The page shows each topic's share in the groups or periods of each. Left out, they
+            are those that the model uses.
+        freq, date_format: For a time axis, as in `topic_shares`.
         intervals: This model's run folder. What `torchtopics intervals` wrote there, if anything, is shown.
     """
     from torchtopics.report.breakdowns import groups_of
+    from torchtopics.report.columns import own_groups
     from torchtopics.report.contents import contents
     from torchtopics.report.intervals import read_intervals
     from torchtopics.report.page import render_report
@@ -59,13 +62,15 @@ def report(
         raise InputError("Shares by a column need the documents that have it. Pass them as data.")
     if corpus is not None and not corpus.counts.nnz:
         raise InputError("None of these documents has any of the model's words. Pass others, or leave them out.")
-    groups = pd.DataFrame() if corpus is None else groups_of(corpus, by, freq, date_format)
+    groups = pd.DataFrame()
+    if corpus is not None:
+        groups = groups_of(corpus, by, freq, date_format) if by else own_groups(fitted, corpus, freq, date_format)
     sampled = None if intervals is None else read_intervals(intervals)
     if sampled and sampled.summary["fingerprint"] != (corpus.fingerprint() if corpus else fitted.fingerprint):
         message = f"The intervals in {intervals} were sampled on other documents, so the report leaves them out."
         warn(message)
         sampled = None
-    page = render_report(contents(fitted, corpus, title or "Topics", text, groups, freq, sampled))
+    page = render_report(contents(fitted, corpus, title or "Topics", text, groups, sampled))
     with staged(Path(path)) as stage:
         stage.write_bytes(page)
     return Path(path)
@@ -117,6 +122,28 @@ def plot_topic_effects(fitted: Fitted, effects: pd.DataFrame, topics: Any = None
     _check_table(effects, "p_value", "topic_effects")
     clearest = effects.sort_values("p_value")["topic"].unique()[:_ROWS]
     return plot_topic_effects(effects, fitted.topic_numbers(topics, np.sort(clearest)))
+
+
+def plot_wording(
+    fitted: Fitted, topic: int | str, words: Any = None, column: str | None = None, n: int = 10
+) -> "Figure":
+    """A topic's chance of some `words` along `time`, or in the ten largest groups of `content`.
+
+    Left out, the words are the `n` that differ most. `column` is needed if the model has both.
+    """
+    from torchtopics.report.column_plots import plot_drift, plot_perspectives
+
+    (role, chances), name = wording_of(fitted, topic, words, column, n), fitted.topic_names[fitted.topic_number(topic)]
+    return (plot_drift if role == "time" else plot_perspectives)(chances, name)
+
+
+def plot_topic_correlations(fitted: Fitted) -> "Figure":
+    """A heat map of `topic_correlations_`."""
+    from torchtopics.report.column_plots import plot_correlations
+
+    if not fitted.arguments.get("correlated"):
+        raise InputError("This model has no correlations between its topics. Fit it with correlated=True.")
+    return plot_correlations(topic_correlations(fitted), fitted.topic_names)
 
 
 def to_pyldavis(fitted: Fitted, data: Any, **options: Any) -> Any:

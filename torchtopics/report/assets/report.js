@@ -190,7 +190,8 @@ function showGroups() {
   const cards = data.groups.map((groups) =>
     html("section", { class: "card" }, html("h3", {}, `By ${groups.column}`), html("p", { class: "note" }, groups.note)),
   );
-  $("#groups").replaceChildren(...cards);
+  $("#groups").replaceChildren(...cards, ...partnerCards());
+  $("#wordings").replaceChildren(...data.wordings.map(wordingCard));
   const widths = cards.map((card) => card.querySelector("h3").offsetWidth);
   data.groups.forEach((groups, g) => {
     const share = groups.share[state.topic];
@@ -211,6 +212,22 @@ function showGroups() {
       html("div", { class: "group", title: describe(i) }, html("span", {}, label), measured(share[i], largest(high), [low[i], high[i]]));
     cards[g].append(html("div", { class: groups.labels.length > 12 ? "group-rows many" : "group-rows" }, groups.labels.map(row)));
   });
+}
+
+function partnerCards() {
+  if (!data.partners) return [];
+  const chips = data.partners[state.topic].map(([k, value]) => topicChip(k, hue(data.topics[k].family), ` ${value.toFixed(2)}`));
+  const note = chips.length ? "Topics that share documents with this one, and their correlations." : "No topic is correlated with this one.";
+  const parts = [html("h3", {}, "Comes together with"), html("p", { class: "note" }, note), html("div", { class: "chips" }, chips)];
+  return [html("section", { class: "card", id: "partners" }, parts)];
+}
+
+function wordingCard({ column, note, labels, words }) {
+  const cell = (text) => html("td", { lang: data.language }, text);
+  const row = (lists, i) => html("tr", {}, html("th", { scope: "row" }, labels[i]), lists.map(cell));
+  const head = html("tr", {}, [column, "Top words", "Used more here"].map((title) => html("th", { scope: "col", class: "note" }, title)));
+  const table = html("table", {}, html("thead", {}, head), html("tbody", {}, words[state.topic].map(row)));
+  return html("section", { class: "card" }, html("h3", {}, `Wording by ${column}`), html("p", { class: "note" }, note), table);
 }
 
 // At most about `count` of the labels, spread evenly along the axis.
