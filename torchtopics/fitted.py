@@ -1,6 +1,5 @@
 """The record of a fit. Scores, analyses, intervals and the report are functions of it."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,10 +18,10 @@ from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.formats.columns import list_names
 from torchtopics.inference.documents import Documents, count_empty, row_blocks, weighted_blocks
 from torchtopics.inference.trainer import Figures
+from torchtopics.models import ranking
 from torchtopics.models.base import TopicModel
 from torchtopics.ops import Counts, kernel_threads
 
-_HOUSEKEEPING = re.compile(r"RP[LS]\d+[A-Z]?\d?|RPLP\d|RPSA|MT-.*|MALAT1", re.IGNORECASE)
 _BLOCK_FLOATS = 1 << 22  # of embeddings and covariates computed at a time
 
 
@@ -99,22 +98,14 @@ class Fitted:
             return self.module.topics.top_words(n).numpy(force=True)
 
     def telling_columns(self, n: int) -> np.ndarray:
-        """(K, n) those of the words that name each topic: its most probable ones, or its most distinctive genes.
-
-        Genes go by the log of their ratio to the other topics, discounted where they are rare. Those of the ribosome
-        and the mitochondria, and MALAT1, lead every topic of cells and tell nothing of their type, so they come last.
-        """
+        """(K, n) those of the words that name each topic: its most probable ones, or its most distinctive genes."""
         if self.lexicon.item_kind != "genes":
             return self.top_columns(n)
-        topics = torch.from_numpy(self.components) * self.lexicon.n_words + 1e-20  # 1 is an average gene's
-        others = (topics.sum(0) - topics).clamp_min(0) / max(1, self.n_topics - 1)
-        scores = topics / (topics + 2) * (topics / (others + 0.1)).log()
-        scores[:, [bool(_HOUSEKEEPING.fullmatch(gene)) for gene in self.vocabulary]] -= 100
-        return scores.topk(min(n, self.lexicon.n_words)).indices.numpy()
+        return ranking.top_columns(ranking.gene_scores(self.components, self.vocabulary), n)
 
     @cached_property
     def default_names(self) -> list[str]:
-        return ["_".join([str(k), *(self.vocabulary[v] for v in row)]) for k, row in enumerate(self.telling_columns(3))]
+        return ranking.default_names(self.telling_columns(ranking.NAME_WORDS), self.vocabulary)
 
     @property
     def topic_names(self) -> list[str]:

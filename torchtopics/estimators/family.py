@@ -20,6 +20,7 @@ from torchtopics.inference.ranks import ALONE
 from torchtopics.models.naive_bayes import NaiveBayesModel
 from torchtopics.models.pachinko import PachinkoModel
 from torchtopics.models.plsa import PLSAModel
+from torchtopics.models.ranking import held_topics
 from torchtopics.models.topics import MAX_TOPICS
 from torchtopics.models.unigram_mixture import UnigramMixtureModel
 from torchtopics.ops import Counts
@@ -159,13 +160,9 @@ class Pachinko(TopicEstimator):
         `held` the super-topic's share of the topic. A topic is listed where it is held most, and wherever `held` is at
         least `min_held`.
         """
-        names, shares = np.array(self.topic_names, object), self.super_topic_prior_ / self.super_topic_prior_.sum()
-        held = shares[:, None] * self.super_components_
-        held /= held.sum(0)
-        supers, topics = np.nonzero((held >= min_held) | (held == held.max(0)))
-        pairs = {"super_topic": supers, "share": shares[supers], "topic": topics, "name": names[topics]}
-        table = pd.DataFrame(pairs | {"weight": self.super_components_[supers, topics], "held": held[supers, topics]})
-        return table.sort_values(["super_topic", "weight"], ascending=[True, False], ignore_index=True)
+        table = pd.DataFrame(held_topics(self.super_topic_prior_, self.doc_topic_prior_, min_held))
+        table.insert(3, "name", np.array(self.topic_names, object)[table["topic"]])
+        return table
 
     def transform_super(self, X: Any) -> np.ndarray:
         """(documents, S) posterior mean proportions of the super-topics."""
