@@ -349,3 +349,55 @@ def test_arrow_tables_and_datasets_are_frames(here):
         corpus = as_corpus(data)
         assert (corpus.texts, corpus.column("label").sum()) == (here.texts, 30)
     assert as_corpus(table["said"]).texts == here.texts
+
+
+SYMBOLS = ["CD3E", "LYZ", "NKG7", "MS4A1", "GNLY", "CD14", "FCGR3A", "PPBP", "IL7R", "CST3", "S100A8", "HLA-DRA"]
+
+
+@pytest.mark.parametrize("genes", [SYMBOLS, [name.capitalize() for name in SYMBOLS], [f"gene{i}" for i in range(12)]])
+def test_genes_in_rows_are_known_by_the_kinds_of_name(here, genes):
+    def saved(cells):
+        here.counts.set_axis(genes, axis=1).set_axis([cells.format(i) for i in range(60)]).T.to_csv("a.csv")
+        return "a.csv"
+
+    corpora = [here.read(saved("cell_{}"))]
+    corpora += [here.follow(saved(cells), "the columns", "--transpose") for cells in ("c{}", "P1_A{}", "{}")]
+    pd.read_csv(saved("P1_A{}"), index_col=0).T.to_csv("b.csv")
+    for corpus in [*corpora, here.read("b.csv")]:
+        assert (corpus.vocabulary, corpus.counts.toarray().tolist()) == (genes, here.counts.to_numpy().tolist())
+        assert len(corpus.notes) == 1
+
+
+def test_a_table_that_may_lie_either_way_says_how_it_was_read(here):
+    here.counts.set_axis(NAMES).set_axis([f"b{i}" for i in range(12)], axis=1).to_csv("a.csv")
+    assert "pass --transpose" in here.read("a.csv").notes[-1]
+    assert len(here.read("a.csv", transpose=False).notes) == 1
+    here.counts.set_axis([f"cell{i}" for i in range(12)], axis=1).to_csv("b.csv", index=False)
+    assert here.follow("b.csv", "'cell0'", "--transpose").counts.shape == (12, 60)
+
+
+@pytest.mark.parametrize("n_words", [5, 12])
+@pytest.mark.parametrize(("name", "size"), [("title", 30), ("paper", 7)])
+def test_titles_beside_a_few_counts_are_asked_about(here, n_words, name, size):
+    frame = here.counts.iloc[:, :n_words].assign(**{name: [" ".join(text.split()[:size]) for text in here.texts]})
+    frame.to_csv("a.csv", index=False)
+    assert here.follow("a.csv", "columns of numbers", "--table", "wide").vocabulary == here.words[:n_words]
+    assert here.read("a.csv", text_column=name).texts == frame[name].tolist()
+    assert recognize(frame, None, n_words, here.words[:n_words]).vocabulary == here.words[:n_words]
+
+
+@pytest.mark.parametrize(
+    ("names", "least", "is_noted"),
+    [
+        (["likes", "retweets", "replies", "views", "score", "num_comments"], 0, False),
+        ([f"Q{i}" for i in range(12)], 0, False),
+        (["price", "staff", "speed", "taste", "decor", "value"], 1, False),
+        (["garden", "soil", "seed"], 0, True),
+    ],
+)
+def test_titles_beside_other_numbers_are_texts(here, names, least, is_noted):
+    frame = (here.counts.iloc[:, : len(names)] + least).set_axis(names, axis=1).assign(title=here.texts)
+    frame.to_csv("a.csv", index=False)
+    for corpus in (here.read("a.csv"), as_corpus(frame)):
+        assert corpus.texts == here.texts
+        assert any("--table wide" in note for note in corpus.notes) == is_noted

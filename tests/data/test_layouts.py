@@ -299,3 +299,38 @@ def test_a_model_knows_its_header(here):
 def test_bad_read_options_are_named(here, options):
     with pytest.raises(InputError, match=next(iter(options))[:7]):
         Corpus.read("a.csv", **options)
+
+
+@pytest.mark.parametrize("first", ["Fine", "Great service", "Lovely staff!", "Too slow.", "Parking"])
+def test_a_short_first_text_is_not_lost_as_a_header(here, first):
+    texts = [first, *here.texts, "Parking"]
+    assert here.follow(here.write("a.csv", texts), "may have no header", "--no-header").texts == texts
+
+
+@pytest.mark.parametrize(
+    ("first", "is_noted"),
+    [("Cheap parking", True), ("Meinung", True), ("ann,Parking", True), ("Customer feedback", False), ("Q1", False)],
+)
+def test_a_header_that_nothing_shows_to_be_one_is_noted(here, first, is_noted):
+    rows = map(",".join, zip(here.barcodes, here.texts, strict=True)) if "," in first else here.texts
+    corpus = here.read(here.write("a.csv", [first, *rows]))
+    assert corpus.texts == here.texts
+    assert any("Line 1 was taken for the header" in note and "--no-header" in note for note in corpus.notes) == is_noted
+
+
+@pytest.mark.parametrize("row", ["{}", "7,{}"])
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        (["```csv"], ["```"]),
+        (["```"], ["```", ""]),
+        ([], ["```"]),
+        (["Here is the file, as you asked:", "", "```"], ["```", "", "Let me know, if you need more, or fewer."]),
+    ],
+)
+def test_markdown_fences_are_not_rows(here, row, above, below):
+    texts = [*here.texts, "Run\n```\nmake\n```\nfirst"]
+    rows = [row.replace("7", "n").format("answer"), *map(row.format, here.texts), row.format(f'"{texts[-1]}"')]
+    corpus = here.read(here.write("a.csv", above + rows + below))
+    assert corpus.texts == texts
+    assert len(here.skipped(corpus)) == len(above + below)

@@ -26,6 +26,7 @@ from torchtopics.formats.columns import (
 from torchtopics.formats.found import Batch, Counts, Known, Sample
 from torchtopics.formats.layout import Account
 from torchtopics.formats.matrices import as_counts
+from torchtopics.formats.names import holds_titles, may_be_counted
 from torchtopics.formats.options import ReadOptions
 from torchtopics.formats.wide import UNNAMED, are_barcodes, arrange, word_columns
 
@@ -115,18 +116,34 @@ def find_word_columns(source: Any, sample: Sample, options: ReadOptions, known: 
     if any(name.casefold() in TEXT_NAMES for name in labels):
         return None
     has_prose = any(is_prose(sample[name]) for name in labels)
-    if has_prose and (len(numeric) < 50 or not _are_sparse_counts([sample[name] for name in numeric[:500]])):
-        return None
     if known.text_column in numeric and len(numeric) < 10:
         return None
     if not has_prose and all(name == first or (len(numeric) >= 5 and _are_labels(sample[name], 1)) for name in labels):
         return numeric
-    if len(numeric) >= 10:
+    counted = count_columns(sample)
+    if known.vocabulary and len(set(known.vocabulary).intersection(counted)) > len(known.vocabulary) / 2:
+        return numeric
+    # Texts often travel with a few numbers, and a survey's with many. Beside counts of words, a text is a title.
+    are_titles = all(holds_titles(name, sample[name]) for name in labels)
+    are_many = len(numeric) >= 50 and _are_sparse_counts([sample[name] for name in numeric[:500]])
+    if (are_titles and len(counted) >= max(5, 0.7 * len(numeric))) or (are_many if has_prose else len(numeric) >= 10):
         raise InputError(
             f"{source} has {len(numeric):,} columns of numbers. If they are counts, pass "
             f"--table wide. Otherwise choose among {list_names(sorted(labels))} with --text-column."
         )
     return None
+
+
+def count_columns(sample: Sample) -> list[Any]:
+    """The columns that may count a word, if there are several: of whole numbers, often 0, and not only ticked boxes."""
+    columns = {
+        name: np.array(values, float)
+        for name, values in sample.items()
+        if may_be_counted(str(name)) and values and all(map(is_number, values))
+    }
+    whole = {name: values for name, values in columns.items() if (values == values.clip(0, 1e6).round()).all()}
+    has_zeros = sum(values.min() == 0 for values in whole.values()) >= max(2, len(whole) / 2)
+    return list(whole) if has_zeros and sum(values.max() > 1 for values in whole.values()) >= len(whole) / 4 else []
 
 
 def read_long(source: Any, batches: Iterable[Batch], columns: LongColumns, account: Account) -> Counts:

@@ -20,6 +20,9 @@ from torchtopics.formats.options import BATCH_CHARACTERS, BATCH_DOCUMENTS, ReadO
 
 Row = list[Any]
 _HEAD_ROWS = 200
+_FENCE = re.compile(r"\s*`{3,}\s*(\w*)[\s,;|]*").fullmatch
+_FENCE_WITHIN = 8
+_OUTSIDE = "a Markdown fence, or outside it"
 _TOTAL = re.compile(r"(?:Totals?|TOTALS?|(?i:grand total)):?")
 
 
@@ -30,6 +33,12 @@ def read_delimited(path: Path, options: ReadOptions, usual: str | None, account:
     numbered = enumerate(read_lines(path, options.encoding), 1)
     above = [(number, dialect.cells(line)) for number, line in islice(numbered, n_above)]
     records = dialect.records(path, numbered, wary=options.quote is None)
+    opening = _take(records, _FENCE_WITHIN, 1_000_000)
+    n_opening = 0 if options.first_line else _count_to_fence([record for _, record in opening])
+    above += [(number, dialect.cells(record)) for number, record in opening[:n_opening]]
+    records = chain(opening[n_opening:], records)
+    if sum(bool(_FENCE(" ".join(row))) for _, row in above) % 2:
+        records = _inside_fences(records, account)
     head = _take(records, _HEAD_ROWS, 1_000_000, at_least=10)
     rows = [(number, dialect.cells(record)) for number, record in head]
     # R leaves the column of row names out of the header. With commas, a comma in every text would look the same.
@@ -46,7 +55,7 @@ def read_delimited(path: Path, options: ReadOptions, usual: str | None, account:
     records = (record for record in records if is_filled(*record))
     following = _take(records, 1, 0)
     while kept := _take(chain(following, records), BATCH_DOCUMENTS, BATCH_CHARACTERS):
-        if not (following := _take(records, 1, 0)) and body.is_total(kept[-1][0], dialect.cells(kept[-1][1])):
+        if not (following := _take(records, 1, 0)) and body.is_footer(kept[-1][0], dialect.cells(kept[-1][1])):
             kept.pop()
         if kept and (table := dialect.parse([text for _, text in kept], body.names)) is not None:
             yield {name: column.combine_chunks() for name, column in zip(body.names, table.columns, strict=True)}
@@ -78,7 +87,7 @@ def read_sheet(path: Path, options: ReadOptions, usual: str | None, account: Acc
         for row in grid[max(first, n_above + body.start) : last + 1]:
             row[column : end + 1] = [row[column]] * len(row[column : end + 1])
     rows = [(number, row) for number, row in rows[n_above + body.start :] if body.keeps(number, row)]
-    yield from body.batches(rows[:-1] if rows and body.is_total(*rows[-1]) else rows)
+    yield from body.batches(rows[:-1] if rows and body.is_footer(*rows[-1]) else rows)
 
 
 @dataclass
@@ -104,9 +113,14 @@ class _Body:
         account: Account,
     ) -> "_Body":
         grid: list[Any] = [["" if cell is None else str(cell) for cell in row] for _, row in head]
-        top, n_rows = find_header(path, grid, 0 if options.first_line else None, options, usual)
+        top, n_rows, is_assumed = find_header(path, grid, 0 if options.first_line else None, options, usual)
         line, start = head[top][0], top + n_rows
         account.settle(first_line=line, header=n_rows > 0, header_rows=n_rows or None)
+        if is_assumed and account.layout.text_column is None:  # a later file has the first one's names
+            account.note(
+                f"Line {line} was taken for the header: {list_names([cell[:30] for cell in grid[top][:6]])}. "
+                "If it is data, pass --no-header (in Python, header=False)."
+            )
         for reason, rows in {"above the table": [*above, *head[:top]], "more header": head[top + 1 : start]}.items():
             for number, row in rows:
                 text = " ".join(_texts(row))
@@ -128,8 +142,11 @@ class _Body:
         self.account.skip(f"line {number}", "the header again" if texts else "blank")
         return False
 
-    def is_total(self, number: int, last_row: Row) -> bool:
+    def is_footer(self, number: int, last_row: Row) -> bool:
         label, *sums = _texts(last_row) or [""]
+        if _FENCE(label) and not sums:
+            self.account.skip(f"line {number}", _OUTSIDE)
+            return True
         if is_total := bool(sums and _TOTAL.fullmatch(label)) and all(is_number(s.replace(",", "")) for s in sums):
             self.account.skip(f"line {number}", "totals")
         return is_total
@@ -151,6 +168,28 @@ class _Body:
             f"{self.path}, line {number}: {len(row)} fields, but the {'header' if self.header else 'first row'} "
             f"on line {self.line} has {width}. {remedy}"
         )
+
+
+def _count_to_fence(records: list[str]) -> int:
+    """The records up to and with a Markdown fence that opens the table, which only an introduction may precede."""
+    for place, record in enumerate(records):
+        if fence := _FENCE(record):
+            before = [text for text in map(str.strip, records[:place]) if text]
+            is_introduced = not before or before[-1].endswith(":") or before[-1].startswith("# ")
+            return place + 1 if is_introduced or fence[1].lower() in ("csv", "tsv") else 0
+    return 0
+
+
+def _inside_fences(records: Iterator[tuple[int, str]], account: Account) -> Iterator[tuple[int, str]]:
+    """Of the records after an opening fence, those of the table, which may go on in a later block."""
+    is_inside = True
+    for number, record in records:
+        is_fence = bool(_FENCE(record))
+        if is_inside and not is_fence:
+            yield number, record
+        else:
+            account.skip(f"line {number}", _OUTSIDE if record.strip() else "blank")
+        is_inside ^= is_fence
 
 
 def _has_row_names(rows: list[Row], width: int, is_r_style: bool) -> bool:

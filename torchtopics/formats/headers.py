@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import TEXT_NAMES, is_number, n_words
+from torchtopics.formats.names import is_heading, is_remark
 from torchtopics.formats.options import ReadOptions
 
 Cells = Sequence[str]
@@ -21,10 +22,11 @@ _TITLES_WITHIN = 100
 
 
 class Header(NamedTuple):
-    """The table starts at row `start`, with `n_rows` that are not data."""
+    """The table starts at row `start`, with `n_rows` that are not data. `is_assumed` if nothing shows that they are."""
 
     start: int
     n_rows: int
+    is_assumed: bool = False
 
 
 def find_header(path: Path, grid: list[Cells], start: int | None, options: ReadOptions, usual: str | None) -> Header:
@@ -43,7 +45,10 @@ def find_header(path: Path, grid: list[Cells], start: int | None, options: ReadO
     n_rows = options.header_rows or 1 + _count_label_rows(grid[top], grid[top + 1 :])
     if options.header or options.header_rows or _has(grid[top], given):
         return Header(top, n_rows)
-    if (is_header := _is_header(grid[top], grid[top + n_rows :])) is None:
+    signs = _signs(grid[top], grid[top + n_rows :])
+    if n_rows == 1 and not signs & {"name", "usual"}:
+        signs |= _signs_in_wording(grid[top], grid[top + 1 :])
+    if (is_header := _is_header(grid[top], signs)) is None:
         is_narrow = 3 <= width <= 4 and all(is_number(cell) for cell in grid[top][2:])
         cells = [cell[:30] + "…" * (len(cell) > 30) for cell in grid[top][:6]]
         hint = " Columns without names go by number, as in --user-column 1 --item-column 2." * is_narrow
@@ -51,15 +56,17 @@ def find_header(path: Path, grid: list[Cells], start: int | None, options: ReadO
             f"{path} may have no header: its first row, {cells}, looks like those under it. "
             f"If it is data, pass --no-header (in Python, header=False); if it names the columns, pass --header.{hint}"
         )
-    return Header(top, n_rows) if is_header else Header(min(first_full, top), 0)
+    is_shown = n_rows > 1 or bool(signs & {"name", "usual", "heading"})
+    return Header(top, n_rows, not is_shown) if is_header else Header(min(first_full, top), 0)
 
 
-def _is_header(row: Cells, below: list[Cells]) -> bool | None:
+def _is_header(row: Cells, signs: set[str]) -> bool | None:
     """A row is the header unless it looks like those under it. None means that the signs disagree, or are too few."""
-    signs = _signs(row, below)
     alike = signs & _ALIKE
     numbering = [cell for cell in row if cell]
     is_numbered = numbering == list(map(str, range(len(numbering))))  # as pandas names the columns of a bare table
+    if "remark" in signs and not alike:
+        return None
     if not alike or (is_numbered and (len(numbering) > 3 or "short" in signs)):
         return True
     if signs & {"name", "usual"}:
@@ -94,6 +101,16 @@ def _signs(row: Cells, below: list[Cells]) -> set[str]:
     return signs
 
 
+def _signs_in_wording(row: Cells, below: list[Cells]) -> set[str]:
+    """For a row that its columns tell little of: whether it reads as a "heading", or else its text as a "remark"."""
+    cells = _filled(row)
+    if any(is_heading(cell) or is_number(cell) or cell.endswith(("?", "？")) for cell in cells):
+        return {"heading"}
+    texts = [cell for cell, values, _ in _columns(row, below) if len(row) == 1 or _is_prose(values)]
+    # A table of one column has no other field in which a text that comes again would differ from a header.
+    return {"remark"} if any(map(is_remark, texts)) or (len(row) == 1 and row in below) else set()
+
+
 def _columns(row: Cells, below: list[Cells]) -> Iterator[tuple[str, list[str], int]]:
     """Each of the first cells, the values under it if there are any, and the number of rows that those came from."""
     rows = [other[:200] for other in below if len(other) == len(row) and other != row]
@@ -113,7 +130,7 @@ def _below_titles(grid: list[Cells], places: list[int], width: int, given: set[s
     if width == 1:  # any answer could pass for a title, so only a comment or a line set apart above a name does
         named = next((place for place in places[:6] if _has(grid[place], _USUAL_NAMES | given)), places[0])
         is_apart = places[1:2] == [named] and not grid[named - 1]
-        are_comments = all(grid[place][0].startswith(("# ", "```")) for place in places if place < named)
+        are_comments = all(grid[place][0].startswith("# ") for place in places if place < named)
         return named if is_apart or are_comments or _has(grid[named], given - _USUAL_NAMES) else places[0]
     for order, (place, after) in enumerate(pairwise(places[:_TITLES_WITHIN])):
         row, filled, under = grid[place], _filled(grid[place]), grid[after]

@@ -10,7 +10,14 @@ from urllib.parse import unquote
 
 from torchtopics.errors import InputError
 from torchtopics.formats import counttables, matrixfiles
-from torchtopics.formats.columns import choose_text_column, find_column, is_prose, list_names, require_column
+from torchtopics.formats.columns import (
+    TEXT_NAMES,
+    choose_text_column,
+    find_column,
+    is_prose,
+    list_names,
+    require_column,
+)
 from torchtopics.formats.documents import read_files
 from torchtopics.formats.folders import select
 from torchtopics.formats.found import Batch, Counts, Known, Sample, Texts, sample_of
@@ -92,6 +99,13 @@ def choose_columns(sample: Sample, options: ReadOptions, known: Known, account: 
         text_column = require_column(names, options.text_column, "--text-column")
     else:
         text_column = choose_text_column(sample, known.text_column)
+        is_open = options.table is None and text_column != known.text_column
+        counted = counttables.count_columns(sample) if is_open else []
+        if len(counted) >= (10 if text_column.casefold() in TEXT_NAMES else 2):
+            account.note(
+                f"The documents are the texts in {text_column!r}. If the {len(counted):,} columns of numbers such as "
+                f"{counted[0]!r} are the counts to model, pass --table wide."
+            )
     id_column = find_column(names, options.id_column or "id")
     if options.id_column not in (None, "none"):
         id_column = require_column(names, options.id_column, "--id-column")

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from functools import lru_cache
 from itertools import chain, islice
 from typing import TypeVar
@@ -13,6 +14,9 @@ from typing import TypeVar
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
 _NAME = "torchtopics-data"
+
+allowed: ContextVar[int] = ContextVar("allowed", default=0)
+"""The number of threads while torch's own is held down to one, and otherwise 0."""
 
 
 def is_worker() -> bool:
@@ -24,6 +28,8 @@ def n_threads() -> int:
     """`torch.get_num_threads()`. Until torch is loaded, it is `OMP_NUM_THREADS`, or else this process's cores."""
     if is_worker():  # a worker that waited for the others could wait for ever
         return 1
+    if allowed.get():
+        return allowed.get()
     if ask := getattr(sys.modules.get("torch"), "get_num_threads", None):
         return int(ask())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

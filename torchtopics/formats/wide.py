@@ -15,19 +15,18 @@ from torchtopics.formats.companions import check_length, read_vocabulary
 from torchtopics.formats.found import Counts, Known
 from torchtopics.formats.layout import Account
 from torchtopics.formats.matrices import as_counts
+from torchtopics.formats.names import ITEM_NAME, kind_of
 from torchtopics.formats.options import ReadOptions
 
 UNNAMED = re.compile(r"column \d+|Unnamed: \d+|\.\.\.1|__index_level_0__|_c\d+")
 _ID_WORD = re.compile(r"id|index|key|no|row|x|doc|document|sample|cell|site|user|respondent|participant", re.IGNORECASE)
 _ID_NAME = re.compile(r".+[ _.-](?i:id)|.*[a-z]{3}I[dD]|(?i:docid|docno|pmid|userid|uid)")
-_ITEM_NAME = re.compile(
-    r"#?(?:gene|word|term|token|feature|otu|asv|symbol|ensembl)s?(?:[ _.]?(?:id|name|symbol))?", re.I
-)
 _LABEL_NAMES = ("label", "labels", "target", "class", "category", "cluster", "group")
 _GENE_DETAILS = ("start", "end", "length", "chr", "strand", "entrezid")
 _BARCODE = re.compile(r"[ACGT]{12,}")
 _GENE = re.compile(r"ENS[A-Z]*G\d{6}|(?:ACTB|Actb|GAPDH|Gapdh|MALAT1|Malat1|RP[LS]\d+|Rp[ls]\d+)$|(?:MT|mt)-[A-Z]")
-_DOCUMENT = re.compile(r"(?:doc|document|text|sample|cell|gsm|srr)[ _.-]?\d+.*|.*\.txt", re.IGNORECASE)
+_NUMBERED = re.compile(r"(?:[dDsScCXV]|[Ss]ite|[Cc]hapter|[Ss]peech|[Pp]ost)?[ _]?\d+")
+_SAMPLE = re.compile("sample|cell|gsm|srr", re.IGNORECASE)
 
 
 def arrange(
@@ -45,7 +44,7 @@ def arrange(
     ids = list(map(str, side[id_column])) if id_column is not None else []
     transpose = options.transpose
     if transpose is None:
-        transpose = _has_words_in_rows(source, names or [], ids, str(id_column), known)
+        transpose = _has_words_in_rows(source, names or [], ids, str(id_column), known, account)
     account.settle(table="wide", transpose=transpose, id_column=id_column or options.id_column)
     if names and all(map(UNNAMED.fullmatch, names)):
         names = None
@@ -128,23 +127,37 @@ def _id_column(side: pd.DataFrame, options: ReadOptions) -> Any:
     return find_column(names, "id") or next(iter(named + names), None)
 
 
-def _has_words_in_rows(source: Any, names: list[str], ids: list[str], id_name: str, known: Known) -> bool:
+def _has_words_in_rows(
+    source: Any, names: list[str], ids: list[str], id_name: str, known: Known, account: Account
+) -> bool:
+    """By a model's words, by barcodes and known genes, or else by the kinds of name that the rows and columns have."""
     words = set(known.vocabulary or ())
     if (in_rows := len(words.intersection(ids))) != (in_columns := len(words.intersection(names))):
         return in_rows > in_columns and in_columns < len(names) / 2
-    if are_barcodes(ids) or _has_genes(names) or known.n_words == len(names) or not any(map(_has_letters, ids)):
+    if not names or are_barcodes(ids) or _has_genes(names) or known.n_words == len(names):
         return False
-    if are_barcodes(names) or _has_genes(ids) or _ITEM_NAME.fullmatch(id_name):
+    has_row_names = any(map(_has_letters, ids))
+    if has_row_names and (are_barcodes(names) or _has_genes(ids) or ITEM_NAME.fullmatch(id_name)):
+        return True
+    rows, columns = kind_of(ids) if has_row_names else "other", kind_of(names)
+    if columns == "items" or (columns in ("words", "symbols") and rows not in ("items", "symbols", "words")):
+        return False
+    if rows in ("items", "symbols") and columns == "documents":
         return True
     # Documents are often numbered, and words are not.
-    are_words = len(ids) >= 5 and sum(name.isalpha() and name.islower() for name in ids) > 0.8 * len(ids)
-    is_numbered = are_words and all(
-        re.fullmatch(r"(?:[dDsScCXV]|[Ss]ite|[Cc]hapter|[Ss]peech|[Pp]ost)?[ _]?\d+", name) for name in names
-    )
-    if len(names) > 1 and (is_numbered or all(map(_DOCUMENT.fullmatch, names))):
+    is_numbered = rows == "words" and len(ids) >= 5 and all(map(_NUMBERED.fullmatch, names))
+    are_documents = (columns == "documents" and (has_row_names or _SAMPLE.match(names[0]))) or are_barcodes(names)
+    are_items = (rows == "items" and columns != "words") or (rows == "symbols" and columns in ("series", "other"))
+    if len(names) > 1 and (is_numbered or are_documents or are_items):
+        shown = f"the rows {list_names(ids[:3])} and " * bool(ids)
         raise InputError(
-            f"{source} has the rows {list_names(ids[:3])} and the columns {list_names(names[:3])}. If its columns are "
+            f"{source} has {shown}the columns {list_names(names[:3])}. If its columns are "
             "the documents, pass --transpose (in Python, transpose=True in Corpus.read); if not, --no-transpose."
+        )
+    if rows != "documents":
+        account.note(
+            "Each row was taken for a document or cell, and each column for a word or gene. "
+            "If it is the other way round, pass --transpose (in Python, transpose=True in Corpus.read)."
         )
     return False
 
