@@ -41,7 +41,7 @@ def arrange(
     """`matrix` holds the columns of numbers, which have `names`, and `side` holds the others."""
     side = side[[name for name in side if not (UNNAMED.fullmatch(str(name)) and side[name].isin(["", None]).all())]]
     id_column = _id_column(side, options)
-    ids = list(map(str, side[id_column])) if id_column is not None else []
+    ids = [str(name).strip() for name in side[id_column]] if id_column is not None else []
     transpose = options.transpose
     if transpose is None:
         transpose = _has_words_in_rows(source, names or [], ids, str(id_column), known, account)
