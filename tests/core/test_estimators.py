@@ -90,9 +90,10 @@ def test_an_embedding_does_not_depend_on_its_batch(model, counts, refine):
 
 
 def test_the_encoder_is_transform_with_gradients(model, counts):
-    embeddings = model.encoder(torch.tensor(counts[:9].toarray()))
+    encoder = model.encoder
+    embeddings = encoder(torch.tensor(counts[:9].toarray()))
     np.testing.assert_allclose(embeddings.detach(), model.transform(counts[:9]), rtol=1e-3, atol=1e-5)
-    (gradient,) = torch.autograd.grad(embeddings[:, 0].sum(), model.module_.encoder.correction_logits)
+    (gradient,) = torch.autograd.grad(embeddings[:, 0].sum(), encoder.module.encoder.correction_logits)
     assert gradient.isfinite().all() and gradient.abs().max() > 0
 
 

@@ -49,9 +49,10 @@ def test_fitting_and_loading_work_where_gradients_are_off(mode, model, tmp_path)
     with mode():
         LDA(2, **QUICK).fit(TEXTS).save(tmp_path)
         loaded = load(tmp_path)
+        encoder = loaded.encoder
     assert np.array_equal(loaded.components_, model.components_)
-    loaded.encoder(torch.ones(1, 8))[0, 0].backward()
-    assert loaded.module_.encoder.correction_logits.grad.any()
+    encoder(torch.ones(1, 8))[0, 0].backward()
+    assert encoder.module.encoder.correction_logits.grad.any()
 
 
 def test_a_new_fit_forgets_the_unknown_tokens_of_the_last(model):

@@ -150,9 +150,10 @@ class PachinkoModel(TopicModel):
         means = self.doc_topic_prior / totals[:, None]
         mean = root @ means / root.sum()
         # The chance that two tokens of a document have the same topic, by one super-topic or by two.
-        paths = (root.outer(root) + root.diag()) / (root.sum() * (root.sum() + 1))
+        same = torch.eye(root.shape[0], dtype=root.dtype, device=root.device)
+        paths = root * (root[:, None] + same) / (root.sum() * (root.sum() + 1))
         overlaps = means @ means.T
-        overlaps.diagonal().mul_(totals).add_(1).div_(totals + 1)
+        overlaps = overlaps + same * (1 - overlaps) / (totals + 1)
         return self.topics.table, 1 / self.topics.totals, _dirichlet(mean, (paths * overlaps).sum())
 
     def _topic_counts(self, counts: Counts, refine: bool) -> Tensor:
@@ -172,7 +173,7 @@ class PachinkoModel(TopicModel):
         """
         alpha, root = self.doc_topic_prior, self.super_topic_prior
         totals = alpha.sum(1)
-        gains = (root / totals).expand(len(topic_counts), -1)
+        gains = (root / totals).expand(topic_counts.shape[0], -1)
         priors, present = gains @ alpha, topic_counts.clamp_max(1)
         for _ in range(_ROUTING_ROUNDS):
             used = self._super_counts(present, gains, priors).clamp(1e-9, 1)
@@ -214,7 +215,7 @@ class PachinkoModel(TopicModel):
 def _dirichlet(mean: Tensor, repeats: Tensor) -> Tensor:
     """The Dirichlet (..., n) with a `mean` (..., n), under which two draws agree with the chance `repeats` (...)."""
     total = (1 - repeats) / (repeats - mean.square().sum(-1)).clamp_min(1e-9)
-    return total.clamp(0.05, 10 * mean.shape[-1])[..., None] * mean
+    return total.clamp(0.05, 10.0 * mean.shape[-1])[..., None] * mean
 
 
 def _draws(prior: Tensor, counts: Tensor) -> Tensor:

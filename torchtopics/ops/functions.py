@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from torchtopics.ops import dense, reference
 from torchtopics.ops.backends import backend_for
 from torchtopics.ops.counts import Counts
 
@@ -51,5 +52,7 @@ def log_mixture(counts: Counts, theta: Tensor, table: Tensor) -> Tensor:
 
 
 def sweep(counts: Counts, theta: Tensor, table: Tensor) -> Tensor:
-    """The gradient of `log_mixture` for theta, (rows, K). Differentiable in `theta` alone."""
+    """The gradient of `log_mixture` for theta, (rows, K). The kernels give a gradient for `theta` alone."""
+    if (backend := backend_for(table)) is dense or (backend is reference and table.requires_grad):
+        return backend.walk(counts, theta, table)[1]
     return _Sweep.apply(counts, theta, table.detach())

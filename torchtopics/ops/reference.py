@@ -39,11 +39,12 @@ def shrunk(topic_counts: Tensor, shrink: Tensor | float) -> Tensor:
 
 def unroll(gradient: Callable[[Tensor], Tensor], lengths: Tensor, prior: Tensor, corrections: Tensor) -> Tensor:
     """The encoder's sweeps from theta = prior, given the likelihood's `gradient` at theta. Returns (rows, K)."""
-    theta = prior.expand(len(lengths), -1)
-    for power, trust, shrink in corrections:
-        topic_counts = theta * (power * (gradient(theta) + TINY).log()).exp()
-        topic_counts = topic_counts * (lengths[:, None] / (topic_counts.sum(1, keepdim=True) + TINY))
-        theta = trust * prior + shrunk(topic_counts, shrink)
+    theta = prior.expand(lengths.shape[0], -1)  # `len` would fix the number of rows in a trace
+    for power, trust, shrink in map(Tensor.unbind, corrections.unbind()):
+        # The guards are clamps, since ONNX's optimizer takes a tiny term for zero and drops it.
+        topic_counts = theta * (power * gradient(theta).clamp_min(TINY).log()).exp()
+        topic_counts = topic_counts * (lengths[:, None] / topic_counts.sum(1, keepdim=True).clamp_min(TINY))
+        theta = trust * prior + shrunk(topic_counts.clamp_min(TINY**0.5), shrink)
     return theta * gradient(theta)
 
 
