@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchtopics.analysis.documents import as_batch
+from torchtopics.data import Corpus
 from torchtopics.errors import whole_number
 from torchtopics.fitted import Fitted, warn_of_empty
 from torchtopics.formats.columns import unique_names
@@ -38,9 +39,14 @@ def recommend(fitted: Fitted, rows: Any, n: int = 10) -> pd.DataFrame:
         item = np.array(fitted.vocabulary, object)[item]
         item = pd.to_numeric(item) if fitted.lexicon.item_kind == "integers" else item
     table = pd.DataFrame({"row": row, "rank": place + 1, "item": item, "rate": rates[row, place]})
-    if corpus.id_column != "id" or not np.array_equal(corpus.ids, np.arange(len(corpus))):
+    if has_ids(corpus):
         table[unique_names([corpus.id_column], list(table))[0]] = corpus.ids.array[row]
     return table
+
+
+def has_ids(corpus: Corpus) -> bool:
+    """Whether its ids say more than the rows' positions."""
+    return corpus.id_column != "id" or not np.array_equal(corpus.ids, np.arange(len(corpus)))
 
 
 def best_items(embeddings: Tensor, topics: Tensor, had: scipy.sparse.csr_matrix, n: int) -> tuple[Tensor, Tensor]:

@@ -1,25 +1,23 @@
 """A model's scores on documents that it has not seen."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from torchtopics.analysis.recommending import CUTOFF, best_items, precision_and_ndcg
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError, warn, whole_number
-from torchtopics.evaluation import words
+from torchtopics.evaluation import ranking, words
 from torchtopics.evaluation.bound import variational_bound
 from torchtopics.evaluation.coherence import Cooccurrence
 from torchtopics.evaluation.completion import Halves, halves, log_likelihood, word_chances
 from torchtopics.evaluation.labels import label_codes, label_scores
 from torchtopics.evaluation.windows import sliding_windows
 from torchtopics.fitted import Fitted
-from torchtopics.formats.matrices import as_counts
-from torchtopics.inference.documents import halve
+from torchtopics.formats.matrices import weigh
 from torchtopics.ops import Counts, kernel_threads
 
 _COUNTED_AT_ONCE = 1 << 23  # non-zeros. A larger corpus is moved into the model's columns a piece at a time.
@@ -32,6 +30,7 @@ def evaluate(
     data: Any,
     labels: Any = None,
     *,
+    held_out: Any = None,
     reference: Any = None,
     n_words: int = 10,
     window: int | None = None,
@@ -44,6 +43,8 @@ def evaluate(
 
     Args:
         labels: The name of a column of `data`, or a label for each document.
+        held_out: For a recommender, the items to predict for each user, whose history is in `data`. Users are matched
+            by their ids, or else by position. Left out, half of each row of `data` is held out.
         reference: The documents in which coherence looks for the top words. Left out, they are `data`.
         n_words: How many top words of each topic count for coherence, diversity and exclusivity.
         window: For coherence, count pairs within this many words of a text, not within whole documents.
@@ -53,8 +54,18 @@ def evaluate(
     corpus = _opened(fitted, data)
     by_labels = {} if labels is None else _label_scores(fitted, corpus, labels, refine)
     pairs = _cooccurrence(fitted, corpus if reference is None else _opened(fitted, reference), top, window)
-    unseen, n_held_out = _unseen(fitted, corpus)
-    scores = completion_scores(fitted, unseen, refine) | _bound_scores(fitted, unseen)
+    if held_out is None:
+        unseen, n_held_out = _unseen(fitted, corpus)
+        scores = completion_scores(fitted, unseen, refine) | _bound_scores(fitted, unseen)
+        users = ranking.halved(_sampled_documents(fitted, unseen, _SAMPLED_USERS)[1])
+        by_ranks, predicted = ranking.ranking_scores(fitted, [users], refine)[0], corpus
+    else:
+        predicted = _opened(fitted, held_out)
+        blocks = partial(ranking.splits, fitted, corpus, predicted, ranking.paired_rows(corpus, predicted))
+        by_ranks, n_held_out = ranking.ranking_scores(fitted, blocks(), refine)
+        if not n_held_out:
+            raise InputError("held_out has no item that the model knows and that is not in its user's history.")
+        scores = _perplexities(fitted, _weighted(fitted, blocks()), refine)
     scores |= {
         "npmi": float(pairs.npmi().mean()),
         "umass": float(pairs.umass().mean()),
@@ -62,8 +73,8 @@ def evaluate(
         "diversity": words.diversity(top),
         "exclusivity": float(words.exclusivity(top, fitted.components).mean()),
     }
-    about = {"out_of_vocabulary": _unknown_share(fitted, corpus), "held_out_documents": n_held_out}
-    return scores | by_labels | _ranking_scores(fitted, unseen, refine) | about
+    about = {"out_of_vocabulary": _unknown_share(fitted, predicted), "held_out_documents": n_held_out}
+    return scores | by_labels | by_ranks | about
 
 
 def _opened(fitted: Fitted, data: Any) -> Corpus:
@@ -95,10 +106,19 @@ def _unseen(fitted: Fitted, corpus: Corpus) -> tuple[Corpus, int]:
 
 def completion_scores(fitted: Fitted, corpus: Corpus, refine: bool) -> dict[str, float]:
     """`perplexity`, and that of one topic on the same halves."""
+    return _perplexities(fitted, halves(fitted, corpus), refine)
+
+
+def _weighted(fitted: Fitted, blocks: Iterable[ranking.Split]) -> Iterator[Halves]:
+    for had, wanted in blocks:
+        yield fitted.documents(had).batch(range(len(had))), Counts.of(weigh(wanted, fitted.weighting))
+
+
+def _perplexities(fitted: Fitted, pairs: Iterable[Halves], refine: bool) -> dict[str, float]:
     held_out = torch.zeros(fitted.lexicon.n_words, dtype=torch.float64)
 
     def counted() -> Iterator[Halves]:
-        for pair in halves(fitted, corpus):
+        for pair in pairs:
             held_out.index_add_(0, pair[1].columns, pair[1].values.double())
             yield pair
 
@@ -144,25 +164,3 @@ def _label_scores(fitted: Fitted, corpus: Corpus, labels: Any, refine: bool) -> 
     codes = label_codes(corpus, rows, labels)
     usable = (codes >= 0) & (np.diff(sample.counts.indptr) > 0)
     return label_scores(fitted.embed(sample, refine)[usable], codes[usable])
-
-
-def _ranking_scores(fitted: Fitted, corpus: Corpus, refine: bool) -> dict[str, float]:
-    """Half of each row's items are held out whole, under any weighting: a user has had an item or has not."""
-    sample = _sampled_documents(fitted, corpus, _SAMPLED_USERS)[1]
-    had, wanted = (half.to_scipy() for half in halve(Counts.of(sample.counts), "given", np.random.default_rng(0)))
-    users = np.flatnonzero((np.diff(had.indptr) > 0) & (np.diff(wanted.indptr) > 0))
-    if not len(users):
-        return {}
-    had, wanted = had[users], wanted[users]
-    scores: dict[str, float] = {}
-    for name, embeddings, topics in (
-        (
-            "",
-            torch.from_numpy(fitted.embed(replace(sample[users], counts=as_counts(had)), refine)),
-            fitted.module.topics.mean(),
-        ),
-        ("popular_", torch.ones(len(users), 1), word_chances(fitted.module.topics.word_counts())[None].float()),
-    ):
-        precision, ndcg = precision_and_ndcg(best_items(embeddings, topics, had, CUTOFF)[1].numpy(), wanted)
-        scores |= {f"{name}precision_at_{CUTOFF}": precision, f"{name}ndcg_at_{CUTOFF}": ndcg}
-    return scores

@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
     sources.add_data(parser, "Without it, the run's own validation documents.")
     parser.add_argument("--label-column", metavar="NAME", help="Also score the embeddings against these labels.")
+    parser.add_argument("--held-out", metavar="DATA", help="The items to recommend to the users whose history is DATA.")
     parser.add_argument("--reference", metavar="DATA", help="The documents for coherence. Default: DATA.")
     parser.add_argument("--words", type=int, default=10, metavar="N", help="Top words of each topic. Default: 10.")
     parser.add_argument("--window", type=int, metavar="N", help="Coherence within N words, not whole documents.")
@@ -56,6 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
     scores = model.evaluate(
         corpus,
         arguments.label_column,
+        held_out=arguments.held_out and _read(model, arguments, arguments.held_out),
         reference=arguments.reference and _read(model, arguments, arguments.reference),
         n_words=arguments.words,
         window=arguments.window,
@@ -66,6 +68,8 @@ def run(arguments: argparse.Namespace) -> None:
         return
     held_out = scores["held_out_documents"]
     which = f"{held_out:,} held-out documents" if held_out else "documents that it was trained on, which flatter it"
+    if arguments.held_out:
+        which = f"the held-out items of {held_out:,} users"
     print(f"{type(model).__name__} with {len(model.components_)} topics on {model.weighting_}, predicting {which}.")
     if not held_out and (last := model.record.history[-1].get("perplexity/validation")):
         print(f"On documents that it had not seen yet, its perplexity at the end of training was {last:,.1f}.")
