@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from torchtopics.data import Corpus
     from torchtopics.estimators.admixtures import LDA, GammaPoisson
     from torchtopics.estimators.comparing import compare, match_topics
+    from torchtopics.estimators.embedding import Embedding
     from torchtopics.estimators.family import PLSA, NaiveBayes, Pachinko, UnigramMixture
     from torchtopics.estimators.loading import load
 
@@ -20,6 +21,7 @@ _MODULES = {
     "NaiveBayes": "estimators.family",
     "PLSA": "estimators.family",
     "Pachinko": "estimators.family",
+    "Embedding": "estimators.embedding",
     "compare": "estimators.comparing",
     "load": "estimators.loading",
     "match_topics": "estimators.comparing",
@@ -39,6 +41,7 @@ __all__ = [
     "PLSA",
     "Corpus",
     "DataWarning",
+    "Embedding",
     "GammaPoisson",
     "InputError",
     "NaiveBayes",

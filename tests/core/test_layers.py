@@ -13,7 +13,7 @@ LAYERS = [
     {"__init__", "estimators"},
     {"report"},
     {"evaluation", "analysis"},
-    {"posterior"},
+    {"posterior", "embedding"},
     {"saving", "checkpoints"},
     {"fitted", "storage"},
     {"inference"},

@@ -59,7 +59,9 @@ def test_tables_keep_the_users_columns_and_leave_out_empty_documents(stories):
 def test_similar_is_by_hellinger_distance_for_every_form_of_query(fitted):
     model, test = fitted.model, fitted.test
     embeddings = model.transform(test).astype(float)
-    roots = np.sqrt(embeddings / embeddings.sum(1, keepdims=True))
+    counts = model.components_.T * model.module_.topics.totals.numpy()
+    means = test.log1p() @ (counts / counts.sum(1, keepdims=True))
+    roots = np.sqrt(embeddings / embeddings.sum(1, keepdims=True) / 4 + 3 * means / means.sum(1, keepdims=True) / 4)
     distances = np.linalg.norm(roots - roots[40], axis=1) / np.sqrt(2)
     table = model.similar(np.int64(40), test, 9)
     assert table["row"].tolist() == np.argsort(distances)[1:10].tolist()

@@ -1,23 +1,36 @@
 """Which documents belong to a topic, and which are alike. `data` is anything that `transform` takes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from numbers import Integral, Number
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 import torch
 
-from torchtopics.data import Corpus
+from torchtopics.data import Corpus, Lexicon
 from torchtopics.data.inputs import NO_DOCUMENTS
 from torchtopics.errors import InputError, whole_number
 from torchtopics.evaluation import words
 from torchtopics.fitted import Fitted, warn_of_empty
 from torchtopics.formats.columns import unique_names
-from torchtopics.ops import Counts
+from torchtopics.ops import Counts, kernel_threads
+from torchtopics.ops.reference import TINY
 
 _DISTANCES = 1 << 21  # held at a time
+_WORDS_PART = 0.75  # of a topic profile
+
+
+class Reader(Protocol):
+    """The record of any fit, as far as it counts documents."""
+
+    lexicon: Lexicon
+
+    @property
+    def vocabulary(self) -> list[str]: ...
+    def corpus(self, data: Any) -> Corpus: ...
+    def pieces(self, data: Any) -> Iterator[Corpus]: ...
 
 
 def top_documents(fitted: Fitted, topic: int | str, data: Any, n: int = 10, by: str | None = None) -> pd.DataFrame:
@@ -51,12 +64,44 @@ def top_documents(fitted: Fitted, topic: int | str, data: Any, n: int = 10, by: 
 
 
 def similar(fitted: Fitted, query: Any, data: Any, n: int = 10) -> pd.DataFrame:
-    """The `n` documents nearest to a query, by the Hellinger distance between their topic proportions.
+    """The `n` documents nearest to a query, by the Hellinger distance between their `topic_profiles`.
 
     The query is a text, a list of tokens, a row of counts, or the number of a row of `data`, which is then left
     out. The columns are the id, `row`, `distance`, the documents' other columns and their text. Several queries
     can be passed as `data` is, and the column `query` then numbers them.
     """
+    return nearest(fitted, topic_profiles(fitted), query, data, n, 0.5)
+
+
+def topic_profiles(fitted: Fitted) -> Callable[[Corpus], np.ndarray]:
+    """Gives the roots, (documents, K), of a blend of the proportions and of the words' mean p(topic | word).
+
+    Inference commits each word to one of several overlapping topics, and documents that are alike may differ in which.
+    The words' mean keeps them all. It would also bring back a batch's effect, so there the proportions stand alone.
+    """
+    part = 0 if fitted.arguments.get("batch") else _WORDS_PART
+    with kernel_threads():
+        chances = torch.nn.functional.normalize(fitted.module.topics.pseudo_counts, 1, eps=TINY)
+
+    def words_mean(batch: Counts) -> torch.Tensor:
+        weights = batch.values.log1p() if fitted.weighting == "counts" else batch.values
+        return torch.nn.functional.normalize(batch.weighted_sum(weights, chances), 1, eps=TINY)
+
+    def profiles(corpus: Corpus) -> np.ndarray:
+        return np.sqrt((1 - part) * proportions(fitted.embed(corpus)) + part * fitted.by_batch(corpus, words_mean))
+
+    return profiles
+
+
+def nearest(
+    fitted: Reader, points: Callable[[Corpus], np.ndarray], query: Any, data: Any, n: int, power: float
+) -> pd.DataFrame:
+    """The table of `similar`, for the distance (1 - the cosine of two documents' `points`) ** `power`."""
+
+    def directions(corpus: Corpus) -> np.ndarray:
+        rows = points(corpus).astype(np.float64)
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
     corpus, n = fitted.corpus(data), whole_number("n", n, 1)
     own = whole_number("The query's row", query, 0, len(corpus) - 1) if isinstance(query, Integral) else None
     queries = fitted.corpus(as_batch(fitted, query)) if own is None else corpus[own]
@@ -65,17 +110,18 @@ def similar(fitted: Fitted, query: Any, data: Any, n: int = 10) -> pd.DataFrame:
     if not _filled(queries).all():
         which = "The query" if len(queries) == 1 else f"Query {_filled(queries).argmin()}"
         raise InputError(f"{which} has none of the model's words. Use some that are in `vocabulary_`.")
-    targets, size = fitted.embed(queries), max(1, _DISTANCES // len(queries))
+    targets, size = directions(queries), max(1, _DISTANCES // len(queries))
 
     def nearness() -> Iterator[np.ndarray]:
         for piece in chain.from_iterable(part.chunks(size) for part in fitted.pieces(corpus)):
-            yield np.where(_filled(piece), -hellinger(targets, fitted.embed(piece)), -np.inf)
+            yield np.where(_filled(piece), targets @ directions(piece).T, -np.inf)
 
     rows, values = highest(nearness(), n + (own is not None))
     kept = (values > -np.inf) & (rows != own)
     kept &= kept.cumsum(1) <= n
     numbers = {"query": kept.nonzero()[0]} if len(queries) > 1 else {}
-    return _documents(corpus[rows[kept]], numbers | {"row": rows[kept], "distance": -values[kept]})
+    distances = np.maximum(1 - values[kept], 0) ** power
+    return _documents(corpus[rows[kept]], numbers | {"row": rows[kept], "distance": distances})
 
 
 def word_topics(fitted: Fitted, document: Any) -> pd.DataFrame:
@@ -130,7 +176,7 @@ def cluster(fitted: Fitted, data: Any) -> pd.DataFrame:
     return _beside(corpus.ids.to_frame(), {"topic": topic, "name": names, "share": np.concatenate(shares)})
 
 
-def as_batch(fitted: Fitted, data: Any) -> Any:
+def as_batch(fitted: Reader, data: Any) -> Any:
     """The data as `transform` takes it: a lone text, list of tokens or vector of counts becomes one document."""
     if getattr(data, "ndim", None) == 1 and getattr(data.dtype, "kind", "f") in "biuf":
         return data.to_frame().T if isinstance(data, pd.Series) else data.reshape(1, -1)
@@ -165,12 +211,6 @@ def _documents(corpus: Corpus, found: dict[str, Any]) -> pd.DataFrame:
 def proportions(embeddings: np.ndarray) -> np.ndarray:
     """(documents, K) embeddings scaled to sum to 1."""
     return embeddings / embeddings.sum(1, keepdims=True)
-
-
-def hellinger(queries: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
-    """(queries, documents) Hellinger distances between proportions: 0 if they are equal, 1 if they share no topic."""
-    left, right = (np.sqrt(proportions(side.astype(np.float64))) for side in (queries, embeddings))
-    return np.sqrt(np.maximum(1 - left @ right.T, 0))
 
 
 def highest(scores: Iterable[np.ndarray], n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import wraps
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,22 @@ from torchtopics.inference.ranks import ALONE, Ranks
 from torchtopics.saving import UNSAVED
 
 _Record = TypeVar("_Record")
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def on_record(
+    function: Callable[Concatenate[_Record, _Arguments], _Result],
+) -> Callable[Concatenate["DocumentEstimator[_Record]", _Arguments], _Result]:
+    """The method that calls a function of the fitted record. It has the function's signature and docstring."""
+
+    @wraps(function)
+    def method(
+        self: "DocumentEstimator[_Record]", /, *arguments: _Arguments.args, **options: _Arguments.kwargs
+    ) -> _Result:
+        return function(self.record, *arguments, **options)
+
+    return method
 
 
 def from_record(name: str) -> Any:

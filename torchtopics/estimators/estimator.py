@@ -2,11 +2,10 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import wraps
 from pathlib import Path
-from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from torchtopics.analysis.stability import SAME_TOPIC, stability
 from torchtopics.checkpoints import Checkpoint
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError, positive_number, warn, whole_number
-from torchtopics.estimators.base import DocumentEstimator, from_record
+from torchtopics.estimators.base import DocumentEstimator, from_record, on_record
 from torchtopics.estimators.fitting import Fitting
 from torchtopics.evaluation import advice, scores, selection, words
 from torchtopics.evaluation.completion import halves, log_likelihood
@@ -37,20 +36,6 @@ from torchtopics.report import views
 from torchtopics.saving import save
 
 _PER_CALL = ("effort", "random_state", "validation_docs", "unlabelled")  # all that `partial_fit` reads anew
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-
-
-def on_record(
-    function: Callable[Concatenate[Fitted, _Arguments], _Result],
-) -> Callable[Concatenate["TopicEstimator", _Arguments], _Result]:
-    """The method that calls a function of the fitted record. It has the function's signature and docstring."""
-
-    @wraps(function)
-    def method(self: "TopicEstimator", /, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        return function(self.record, *arguments, **options)
-
-    return method
 
 
 def fitted_prior(name: str) -> Any:

@@ -8,12 +8,16 @@ from typing import Any
 import torch
 
 from torchtopics import storage
+from torchtopics.embedding.record import Distilled
 from torchtopics.errors import InputError
+from torchtopics.estimators.embedding import Embedding
 from torchtopics.estimators.estimator import TopicEstimator
 from torchtopics.estimators.family import ESTIMATORS
 from torchtopics.inference.schedule import QUICK
 from torchtopics.ops import device_of, kernel_threads
 from torchtopics.saving import restore
+
+_Kind = type[TopicEstimator] | type[Embedding]
 
 
 @torch.inference_mode(False)  # its tensors could take no part in gradients later
@@ -21,7 +25,7 @@ def load(
     folder: str | os.PathLike[str],
     device: Any = "auto",
     tokenizer: Callable[[str], Any] | None = None,
-    estimator: type[TopicEstimator] | None = None,
+    estimator: _Kind | None = None,
 ) -> Any:
     """Open a run's folder, or one that `save` wrote.
 
@@ -35,17 +39,21 @@ def load(
         description, tensors = storage.read_model(folder)
         with storage.refusing(folder / storage.MODEL_JSON):
             kind = _kind(description["model"], description.get("own_class", False), estimator)
-            record = restore(description, tensors, kind.module_class, tokenizer)
-            if description["format_version"] == 1 and kind.module_class.searches:
-                record.arguments["effort"] *= QUICK  # what one quick fit was
+            record: Any
+            if issubclass(kind, Embedding):
+                record = Distilled.restore(description, tensors, tokenizer)
+            else:
+                record = restore(description, tensors, kind.module_class, tokenizer)
+                if description["format_version"] == 1 and kind.module_class.searches:
+                    record.arguments["effort"] *= QUICK  # what one quick fit was
             model = kind(**record.arguments, device=device, tokenizer=tokenizer)
-        record.module.to(place)
-    model.record_ = record
+        model.record_ = record
+        model.to(place).device = device
     return model
 
 
-def _kind(name: str, is_users: bool, given: type[TopicEstimator] | None) -> type[TopicEstimator]:
-    ours = {kind.__name__: kind for kind in ESTIMATORS.values()}
+def _kind(name: str, is_users: bool, given: _Kind | None) -> _Kind:
+    ours: dict[str, _Kind] = {kind.__name__: kind for kind in (*ESTIMATORS.values(), Embedding)}
     if given is None and is_users:
         raise InputError(f"Its class, {name!r}, is your own. Open it in Python: load(folder, estimator=the class).")
     if given is None and name not in ours:

@@ -1,0 +1,84 @@
+"""The topic models' `encoder`, as a layer."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import own_models
+import pandas as pd
+import pytest
+import torch
+
+from torchtopics import LDA, PLSA, Corpus, GammaPoisson, InputError, Pachinko, UnigramMixture
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+QUICK = {"effort": 0.03, "random_state": 0, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def counts(planted):
+    """Its topics hold more tokens than half precision can count."""
+    return planted(n_docs=120, n_words=40, n_topics=3, length=3000).counts
+
+
+@pytest.fixture(scope="module", params=[LDA, GammaPoisson, Pachinko, PLSA, UnigramMixture])
+def case(request, counts, planted):
+    model = request.param(3, **QUICK).fit(counts)
+    rows = torch.tensor(planted(n_docs=9, n_words=40, n_topics=3, length=12).counts.toarray(), dtype=torch.float32)
+    return SimpleNamespace(model=model, rows=rows, expected=model.transform(rows))
+
+
+def close(embeddings, expected, tolerance=1e-3):
+    np.testing.assert_allclose(torch.as_tensor(embeddings).detach().float(), expected, tolerance, tolerance)
+
+
+def test_half_precision_is_right_and_leaves_the_estimator_alone(case):
+    for dtype, tolerance in (torch.float16, 2e-3), (torch.bfloat16, 1e-2):
+        network = torch.nn.Sequential(case.model.encoder).to(dtype)
+        assert network(case.rows.to(dtype)).dtype == dtype
+        close(network(case.rows.to(dtype)), case.expected, tolerance)
+        close(network.float()(case.rows), case.expected)
+    with torch.autocast("cpu"):
+        close(case.model.encoder.train_topics()(case.rows), case.expected)
+    assert np.array_equal(case.model.transform(case.rows), case.expected)
+
+
+def test_a_trace_follows_its_input(case):
+    close(torch.jit.trace(case.model.encoder, case.rows[:2])(case.rows), case.expected)
+
+
+@pytest.mark.parametrize("case", [GammaPoisson], indirect=True)
+def test_exported_files_follow_their_input(case, onnx_runner):
+    encoder, example = case.model.encoder, case.rows[:2]
+    program = torch.export.export(encoder, (example,), dynamic_shapes=({0: torch.export.Dim("rows")},))
+    close(program.module()(case.rows), case.expected)
+    rows = torch.cat([case.rows, 0 * example])
+    for dynamo in False, True:
+        close(onnx_runner(encoder, example, dynamo)(rows), encoder(rows).detach())
+
+
+def test_gradients_reach_the_topics_on_request(case):
+    encoder = case.model.encoder.double()
+    assert not encoder.topic_shifts.requires_grad
+    encoder.train_topics()(case.rows)[:, 0].sum().backward()
+    slope, before = encoder.topic_shifts.grad, encoder(case.rows)[:, 0].sum().item()
+    with torch.no_grad():
+        encoder.topic_shifts += 1e-5 * slope / slope.norm()
+        assert encoder(case.rows)[:, 0].sum().item() - before == pytest.approx(1e-5 * slope.norm().item(), rel=0.01)
+        for weight in encoder.parameters():
+            weight += torch.linspace(0, 1, weight.numel()).view_as(weight)
+    assert np.abs(encoder.topics().detach().numpy() - case.model.components_).max() > 0.005
+    assert np.array_equal(case.model.transform(case.rows), case.expected)
+
+
+@pytest.mark.parametrize("name", ["AuthorLDA", "UnguidedLDA"])
+def test_a_program_of_ones_own_runs_but_is_not_traced(name, counts):
+    corpus = Corpus.from_counts(counts, columns=pd.DataFrame({"author": ["a", "b"] * 60}))
+    model, rows = own_models.ESTIMATORS[name](3, **QUICK).fit(corpus), torch.tensor(counts.toarray())
+    batch = next(model.record.batches(corpus))
+    close(model.encoder.half()(rows, batch.covariates), model.transform(corpus))
+    for export in torch.jit.trace, torch.export.export:
+        with pytest.raises(InputError, match="cannot be traced or exported"):
+            export(model.encoder, (rows,))
+    if name == "UnguidedLDA":
+        with pytest.raises(InputError, match="no gradient to its topics"):
+            model.encoder.train_topics()(rows)
