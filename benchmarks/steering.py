@@ -1,10 +1,9 @@
-"""Seeded topics on 20 Newsgroups, and the error rates of the tests of effects.
+"""Seeded topics on 20 Newsgroups.
 
 python benchmarks/steering.py DATA_FOLDER
 """
 
 import sys
-import tempfile
 import time
 import warnings
 from dataclasses import replace
@@ -12,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 from torchtopics import LDA, Corpus, DataWarning, GammaPoisson
 from torchtopics.evaluation.selection import split
@@ -32,7 +30,6 @@ RARE_SEEDS = {
     "sci.crypt": ["cipher", "wiretap", "escrow"],
 }
 ABSENT = {"cooking": ["recipe", "oven", "cooking"], "weather": ["rain", "snow", "storm"]}
-N_LABELLINGS = 100
 
 
 def seeded(title, model, corpus):
@@ -77,58 +74,8 @@ def seeds(posts, corpus):
     )
 
 
-def rejections(title, model, corpus, part=0.5, **options):
-    """Give a part of the sources a label at random, many times."""
-    rng, sources = np.random.default_rng(0), pd.factorize(corpus.ids)[0]
-    labellings = (rng.permutation(sources.max() + 1)[sources] < part * sources.max() for _ in range(N_LABELLINGS))
-    # Bonferroni's correction finds something in a table just when Holm's does, and is far quicker in statsmodels.
-    tables = [model.topic_effects(corpus, labels, correction="bonferroni", **options) for labels in labellings]
-    corrected = np.mean([table["significant"].any() for table in tables])
-    single = np.mean([table["p_value"] < 0.05 for table in tables])
-    print(f"{title:58} {single:5.1%} of tests reject; corrected, {corrected:.1%} of tables")
-
-
-def false_positives(posts):
-    sample = posts.sample(1000, random_state=0)
-    long = posts[posts["text"].str.len().between(5_000, 20_000)].sample(150, random_state=0)
-    with tempfile.TemporaryDirectory() as folder:
-        for frame, name in ((sample, "sample.parquet"), (long, "long.parquet")):
-            frame.to_parquet(Path(folder, name))
-        documents = Corpus.read(Path(folder, "sample.parquet"))
-        passages = Corpus.read(Path(folder, "long.parquet"), passage_words=100)
-    model = LDA(20, random_state=0).fit(documents)
-    rejections("1,000 documents, in halves", model, documents)
-    rejections("1,000 documents, a twentieth against the rest", model, documents, 0.05)
-    model.fit(passages)
-    rejections(f"150 sources in {len(passages):,} passages, in halves", model, passages)
-    rejections("  a fifth against the rest", model, passages, 0.2)
-    rejections("  in halves, with the passages taken as independent", model, passages, cluster=False)
-
-
-def planted(length):
-    """Ten topics, of which the first has 10% in one group of 500 documents and 15% in another."""
-    found, estimates, errors = 0, [], []
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        topics = rng.dirichlet(np.full(1000, 0.05), 10)
-        means = np.array([[share, *[(1 - share) / 9] * 9] for share in (0.10, 0.15)])
-        shares = np.concatenate([rng.dirichlet(3 * mean, 500) for mean in means])
-        counts = scipy.sparse.csr_matrix(rng.multinomial(length, shares @ topics))
-        model = LDA(10, random_state=seed).fit(counts)
-        row = model.topic_effects(counts, np.repeat(["a", "b"], 500)).iloc[(model.components_ @ topics[0]).argmax()]
-        found, estimates = found + row["significant"], [*estimates, 100 * row["estimate"]]
-        errors.append(100 * abs(row["estimate"] - shares[500:, 0].mean() + shares[:500, 0].mean()))
-    print(
-        f"5 points planted, {length} tokens a document: found in {found} of 10, estimated at {np.mean(estimates):.1f}, "
-        f"and at most {max(errors):.1f} from the difference that was drawn"
-    )
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", DataWarning)
     path = Path(sys.argv[1], "20newsgroups/20newsgroups.jsonl.gz")
     posts = pd.read_json(path, lines=True, dtype=False)
     seeds(posts, Corpus.read(path))
-    false_positives(posts)
-    for length in (200, 50):
-        planted(length)

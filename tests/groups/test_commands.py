@@ -54,6 +54,17 @@ def test_effects_writes_its_table_and_plot(news, folder, capsys):
     assert pd.read_parquet("e.parquet")["p_adjusted"].to_numpy() == pytest.approx(expected["p_adjusted"])
 
 
+def test_effects_prints_curves_and_joint_tests(news, folder, capsys):
+    command = ["effects", "run", "news.csv", "--covariates", "desk * bs(age, df=4)", "--correction", "none"]
+    assert main([*command, "--over", "age=30,50", "desk", "--out", "e.csv"]) == 0
+    expected = news.model.topic_effects(news.corpus, command[4], over={"age": [30, 50], "desk": None})
+    assert pd.read_csv("e.csv")["share"].to_numpy() == pytest.approx(expected["share"])
+    printed, tests = capsys.readouterr().out, news.model.topic_effects(news.corpus, command[4], correction="none")
+    assert f"{expected['share'][0]:.1%}" in printed and f"{tests['p_joint'].iloc[-1]:#.2g}" in printed
+    assert main([*command, "--over", "age", "--contrast", "desk", "--topics", "economy"]) == 0
+    assert capsys.readouterr().out.count("b - a") == 5
+
+
 def test_stability_names_the_topics_that_recur(folder, capsys):
     flags = ["--topics", "4", "--refits", "1", "--effort", "0.3", "--max-df", "1.0", "--seed-words", "wet=rain0,rain1"]
     assert main(["stability", "news.csv", *flags, "--out", "s.csv"]) == 0

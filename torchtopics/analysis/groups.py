@@ -9,8 +9,13 @@ import pandas as pd
 
 from torchtopics.analysis import effects, shares
 from torchtopics.analysis.documents import proportions
+from torchtopics.analysis.grids import Values
+from torchtopics.analysis.regression import Outcomes
+from torchtopics.analysis.response import Response, calibrated
+from torchtopics.analysis.terms import Terms, as_formula, named_as_groups
 from torchtopics.data import Corpus
 from torchtopics.data.covariates import typed
+from torchtopics.data.formula import formula_columns
 from torchtopics.data.periods import in_periods
 from torchtopics.data.variables import Units, units, variables
 from torchtopics.fitted import Fitted
@@ -43,13 +48,14 @@ def topic_shares(
 
     Returns:
         A row for each group and topic: the columns of `by`, `topic`, `name`, `share`, `low`, `high` and
-        `documents`. A period goes by its first day. `attrs` holds the `weight` and the `confidence`.
+        `documents`. A period goes by its first day. `attrs` holds the `weight`, the `confidence` and the time `axes`.
     """
     corpus = fitted.corpus(data)
     groups = in_periods(variables(corpus, by, "by"), freq, date_format)
     chosen = units(corpus, groups, fitted.lengths(corpus), weight, cluster)
     table = shares.topic_shares(_proportions(fitted, corpus, chosen), chosen, fitted.topic_names, confidence)
-    table.attrs = {"weight": weight, "confidence": confidence}
+    axes = [shown for name, shown in zip(groups, table, strict=False) if name in groups.attrs["axes"]]
+    table.attrs = {"weight": weight, "confidence": confidence, "axes": axes}
     return table
 
 
@@ -59,38 +65,72 @@ def topic_effects(
     covariates: Any,
     cluster: Any = None,
     *,
+    over: Any = None,
+    contrast: Any = None,
     reference: Mapping[str, Any] | None = None,
     weight: str = "documents",
     correction: str = "holm",
+    as_fitted: bool = False,
     date_format: str | None = None,
     confidence: float = 0.95,
 ) -> pd.DataFrame:
     """How each topic's share differs between groups, or moves with a number, with the other covariates held fixed.
 
     Args:
-        covariates: Names of columns of `data`, a frame or mapping of columns, or a value for each document.
-            Groups give differences, numbers a slope per unit, and dates a slope per year.
+        covariates: A formula such as "party * bs(year, df=8)", names of columns of `data`, a frame or mapping of
+            columns, or a value for each document. Groups give differences, numbers a slope per unit, and dates a
+            slope per year.
+        over: Covariates to predict the shares over, or a mapping from them to their values. The others are averaged.
+        contrast: A covariate whose groups are compared at each value of `over`, or a mapping from one covariate to
+            two values: that to compare, and its reference.
         reference: Maps a covariate to the group that its others are compared with, by default the first in order.
             It also makes a covariate of numbers one of groups.
         correction: For testing many topics: "holm", "bonferroni", "fdr_bh", "fdr_by" or "none".
+        as_fitted: Take the topics and the documents' proportions as exact. That is quicker, but effects on short
+            documents are understated, and the intervals cover only the sampling of documents.
         data, cluster, weight, date_format, confidence: As in `topic_shares`.
 
     Returns:
         A row for each comparison and topic: `covariate`, `level` and `reference` (missing for a slope), `topic`,
-        `name`, `estimate`, `low`, `high`, `std_error`, `p_value`, `p_adjusted` and `significant`. The intervals
-        are not corrected. `attrs` holds the settings, and the numbers of `documents` and `clusters`.
+        `name`, `estimate`, `low`, `high`, `std_error`, `p_value`, `p_adjusted` and `significant`, and the test of the
+        whole term in `p_joint` and `p_joint_adjusted`. A spline has only that test. The intervals are not corrected.
+        With `over` alone, a row for each value and topic: the columns of `over`, `topic`, `name`, `share`, `low`,
+        `high` and `std_error`. `attrs` holds the settings, and the numbers of `documents` and `clusters`.
     """
     corpus, reference = fitted.corpus(data), {} if reference is None else reference
-    columns = typed(variables(corpus, covariates, "covariates"), reference, date_format)
-    chosen = units(corpus, columns, fitted.lengths(corpus), weight, cluster)
-    blocks = _proportions(fitted, corpus, chosen)
-    table = effects.topic_effects(blocks, chosen, fitted.topic_names, reference, correction, confidence)
-    table.attrs |= {"weight": weight, "confidence": confidence, "units": columns.attrs["units"]}
+    if formula := as_formula(covariates, available := list(corpus.columns)):
+        covariates = corpus.columns[formula_columns(formula, available)]
+        if isinstance(reference, Mapping):
+            reference = {**dict.fromkeys(named_as_groups(formula, available)), **reference}
+    columns, lengths = (
+        typed(variables(corpus, covariates, "covariates"), reference, date_format),
+        fitted.lengths(corpus),
+    )
+    chosen = units(corpus, columns, lengths, weight, cluster)
+
+    def outcomes() -> Outcomes:
+        model, found = (
+            (fitted, Response(np.zeros(fitted.n_topics))) if as_fitted else calibrated(fitted, corpus, lengths)
+        )
+        values, bands = np.empty((len(chosen.rows), fitted.n_topics), np.float32), found.bands(lengths[chosen.rows])
+        # A column in a document's prior would pull its proportions toward the column's own effect.
+        for rows, block in shares.placed(_proportions(model, corpus, chosen, "population")):
+            values[rows] = found.restore(block, bands[rows])
+        return Outcomes(values, bands, found)
+
+    terms = Terms.of(chosen.variables, formula, reference)
+    study = effects.Study(terms, chosen, outcomes, fitted.topic_names, confidence, correction)
+    if over is None and contrast is None:
+        table = study.effects()
+    else:
+        values = Values(terms, list(columns.attrs["units"]), date_format)
+        table = study.predictions(values, over) if contrast is None else study.contrasts(values, contrast, over)
+    table.attrs |= {"weight": weight, "confidence": confidence, "units": columns.attrs["units"]} | study.facts
     return table
 
 
-def _proportions(fitted: Fitted, corpus: Corpus, chosen: Units) -> Iterator[np.ndarray]:
+def _proportions(fitted: Fitted, corpus: Corpus, chosen: Units, prior: str = "own") -> Iterator[np.ndarray]:
     """The chosen documents' embeddings, scaled to sum to 1, in blocks."""
     size = max(1, _FLOATS // fitted.n_topics)
     for first in range(0, len(chosen.rows), size):
-        yield proportions(fitted.embed(replace(corpus, texts=None)[chosen.rows[first : first + size]]))
+        yield proportions(fitted.embed(replace(corpus, texts=None)[chosen.rows[first : first + size]], prior=prior))

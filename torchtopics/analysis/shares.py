@@ -62,14 +62,14 @@ def _moments(blocks: Blocks, units: Units, groups: np.ndarray, n_topics: int) ->
     if units.clusters is not None:
         cells, keys = pd.factorize(units.clusters * n_groups + groups)
         cell_parts, means = np.bincount(cells, parts), np.zeros((len(keys), n_topics))
-        for rows, block in _placed(blocks):
+        for rows, block in placed(blocks):
             places, touched = pd.factorize(cells[rows])
             means[touched] += sums(places, parts[rows] / cell_parts[cells[rows]], block, len(touched))
         blocks, groups, parts = [means], keys % n_groups, cell_parts
 
     gains = parts**2 / np.maximum(1 - parts, 1e-12)
     shares, first, second = np.zeros((3, n_groups, n_topics))
-    for rows, block in _placed(blocks):
+    for rows, block in placed(blocks):
         shares += sums(groups[rows], parts[rows], block, n_groups)
         first += sums(groups[rows], gains[rows], block, n_groups)
         second += sums(groups[rows], gains[rows], block**2, n_groups)
@@ -78,7 +78,7 @@ def _moments(blocks: Blocks, units: Units, groups: np.ndarray, n_topics: int) ->
     return shares.clip(0, 1), variances, 1 / np.bincount(groups, parts**2)[:, None]
 
 
-def _placed(blocks: Blocks) -> Iterator[tuple[slice, np.ndarray]]:
+def placed(blocks: Blocks) -> Iterator[tuple[slice, np.ndarray]]:
     done = 0
     for block in blocks:
         yield slice(done, done + len(block)), block.astype(np.float64, copy=False)

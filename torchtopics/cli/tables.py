@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _SUFFIXES = {"out": (".csv", ".parquet"), "plot": (".png", ".svg", ".pdf")}
 _PRINTED_ROWS = 200
+_FORMATS = {"M": "{:%Y-%m-%d}", "f": "{:.10g}"}
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_data(parser, "By default, the data that the run was trained on.")
     add_out(parser)
     parser.add_argument("--plot", type=Path, metavar="FILE", help="A new .png, .svg or .pdf file for the plot.")
-    parser.add_argument("--topics", nargs="+", metavar="TOPIC", help="The topics to plot, by number or name.")
+    parser.add_argument("--topics", nargs="+", metavar="TOPIC", help="The topics to show, by number or name.")
     parser.add_argument(
         "--weight",
         choices=("documents", "tokens"),
@@ -77,9 +78,7 @@ def print_table(table: "pd.DataFrame", formats: dict[str, str]) -> None:
     shown = table.head(_PRINTED_ROWS)
     columns = {
         printable(name): [
-            "-"
-            if missing
-            else printable(formats.get(name, "{:%Y-%m-%d}" if values.dtype.kind == "M" else "{}").format(value))
+            "-" if missing else printable(formats.get(name, _FORMATS.get(values.dtype.kind, "{}")).format(value))
             for value, missing in zip(values, values.isna(), strict=True)
         ]
         for name, values in shown.items()
@@ -90,6 +89,16 @@ def print_table(table: "pd.DataFrame", formats: dict[str, str]) -> None:
         print(pd.DataFrame(columns).to_string(index=False))
     if len(table) > len(shown):
         print(f"These are {len(shown)} of {len(table):,} rows. --out FILE writes them all.")
+
+
+def _topics(table: "pd.DataFrame", arguments: argparse.Namespace) -> list[str | int] | None:
+    """Those of --topics, as names or numbers."""
+    names = set(table["name"])
+    return arguments.topics and [t if t in names or not t.isdecimal() else int(t) for t in arguments.topics]
+
+
+def of_topics(table: "pd.DataFrame", model: "TopicEstimator", arguments: argparse.Namespace) -> "pd.DataFrame":
+    return table[table["topic"].isin(model.record.topic_numbers(_topics(table, arguments), table["topic"].unique()))]
 
 
 def write_outputs(
@@ -103,8 +112,6 @@ def write_outputs(
         write_table(arguments.out, table)
         print(f"Wrote {arguments.out}.")
     if plot and arguments.plot:
-        names = set(table["name"])
-        topics = arguments.topics and [t if t in names or not t.isdecimal() else int(t) for t in arguments.topics]
         with staged(arguments.plot) as stage:
-            plot(table, topics).savefig(stage, format=arguments.plot.suffix[1:].lower(), dpi=130)
+            plot(table, _topics(table, arguments)).savefig(stage, format=arguments.plot.suffix[1:].lower(), dpi=130)
         print(f"Wrote {arguments.plot}.")

@@ -66,6 +66,12 @@ class Design:
             raise _too_wide(formula, len(spec.column_names) - 1)
         return cls(formula, columns, list(map(spelled, spec.column_names[1:])), places, spec, groups, ranges)
 
+    def reads(self) -> dict[str, list[str]]:
+        """The columns in each of `terms`."""
+        numbers = (re.findall(r"\b_c(\d+)_\b", str(term)) for term in self._spec.term_indices if term.degree)
+        columns = (list(dict.fromkeys(self.columns[int(number)] for number in own)) for own in numbers)
+        return dict(zip(self.terms, columns, strict=True))
+
     def matrix(self, table: pd.DataFrame) -> scipy.sparse.csr_matrix:
         """(rows, P) for known groups and no missing value. A number outside the learned range is taken at its end."""
         columns = {

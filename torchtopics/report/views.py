@@ -116,11 +116,16 @@ def plot_topic_shares(fitted: Fitted, shares: pd.DataFrame, topics: Any = None) 
 
 
 def plot_topic_effects(fitted: Fitted, effects: pd.DataFrame, topics: Any = None) -> "Figure":
-    """A panel for each comparison, from the table of `topic_effects`. By default, the 30 most affected topics."""
-    from torchtopics.report.group_plots import plot_topic_effects
+    """Any table of `topic_effects`. By default, the 30 most affected topics, or 20 where each has a panel."""
+    from torchtopics.report.group_plots import plot_topic_effects, plot_topic_shares
 
-    _check_table(effects, "p_value", "topic_effects")
-    clearest = effects.sort_values("p_value")["topic"].unique()[:_ROWS]
+    is_predicted = {"share", "std_error"} <= set(getattr(effects, "columns", ()))
+    _check_table(effects, "share" if is_predicted else "p_value", "topic_effects")
+    if is_predicted:
+        shares = effects.groupby("topic")["share"]
+        clearest = (shares.min() - shares.max()).sort_values().index[:_PANELS]
+        return plot_topic_shares(effects, fitted.topic_numbers(topics, np.sort(clearest)))
+    clearest = effects.sort_values("p_value")["topic"].unique()[: _PANELS if effects.attrs.get("axes") else _ROWS]
     return plot_topic_effects(effects, fitted.topic_numbers(topics, np.sort(clearest)))
 
 

@@ -1,0 +1,189 @@
+"""The right-hand side of a regression, from a formula or a list of covariates, and its rows for chosen values."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from torchtopics.data.formula import Design
+from torchtopics.data.variables import categories, tidy
+from torchtopics.errors import InputError
+from torchtopics.formats.columns import find_column, list_names
+
+MAX_LEVELS, MAX_COLUMNS = 200, 500
+_SIGNS = re.compile(r"[~+*:()`]")
+_CURVE = re.compile(r"\b(?:bs|cr|cc|poly)\(")
+_FACTOR = re.compile(r"\bC\(\s*`?([^()`]+?)`?\s*\)")
+_AVERAGED_ROWS = 200_000  # made at a time, to average the other covariates out
+
+
+@dataclass(frozen=True)
+class Term:
+    """A covariate, a function of one, or an interaction.
+
+    Attributes:
+        places: Its columns in the design.
+        labels: The level and the reference of each. A spline has none, since its coefficients mean nothing alone.
+    """
+
+    name: str
+    variables: list[str]
+    places: list[int]
+    labels: list[tuple[str | None, str | None]]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The terms of a regression.
+
+    Attributes:
+        table: The documents' numbers and categories.
+        references: The group that each covariate's others are compared with.
+        matrix: Gives the design, (rows, P), of any such table.
+        names: Those of a formula's P columns.
+    """
+
+    table: pd.DataFrame
+    references: dict[str, str]
+    terms: list[Term]
+    matrix: Callable[[pd.DataFrame], np.ndarray]
+    names: list[str]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, formula: str | None, reference: Mapping[str, Any]) -> "Terms":
+        """Without a `formula`, each column of the table is a term."""
+        table = pd.DataFrame({name: _checked(values) for name, values in table.items()})
+        ordered, bases = table.copy(), {}
+        for name, values in table.select_dtypes("category").items():
+            levels = list(values.cat.categories)
+            bases[name] = levels.pop(0 if reference.get(name) is None else place(levels, reference[name], name))
+            ordered[name] = values.cat.reorder_categories([bases[name], *levels])
+        return cls(table, bases, *(_listed(ordered) if formula is None else _written(formula, ordered)))
+
+    def coefficients(self, means: np.ndarray) -> np.ndarray:
+        """(P, 1 + P) each column's effect, at the `means` (P,) of the columns that it interacts with.
+
+        A coefficient alone is the effect where those are zero, which for a date is 1970.
+        """
+        combinations = np.eye(len(means) + 1)[1:]
+        parts = [Counter(name.split(":")) for name in self.names]
+        places = {frozenset(own.items()): column for column, own in enumerate(parts)}
+        for crossed in (column for term in self.terms if len(term.variables) > 1 for column in term.places):
+            for column, own in enumerate(parts):
+                if own < parts[crossed] and (rest := frozenset((parts[crossed] - own).items())) in places:
+                    combinations[column, 1 + crossed] = means[places[rest]]
+        return combinations
+
+    def averaged(self, grid: pd.DataFrame, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(rows, 1 + P) the mean design of the documents, had they all the values in a row of `grid`."""
+        crossed = [term for term in self.terms if set(term.variables) & set(grid)]
+        others = list({name: None for term in crossed for name in term.variables if name not in grid})
+        rows, shares = np.zeros(1, int), np.ones(1)
+        if others:
+            kinds = self.table.groupby(others, observed=True).ngroup().to_numpy()
+            rows, shares = np.unique(kinds, return_index=True)[1], np.bincount(kinds, weights) / weights.sum()
+        if len(rows) > (most := max(100, _AVERAGED_ROWS // len(grid))):
+            rows, shares = rows[np.searchsorted(shares.cumsum(), (np.arange(most) + 0.5) / most)], np.ones(most) / most
+        combinations = np.tile(means, (len(grid), 1))
+        places, size = [i for term in crossed for i in term.places], max(1, 2**22 // len(rows) // len(means))
+        for first in range(0, len(grid), size):
+            part = grid.iloc[first : first + size]
+            made = self.table.iloc[np.tile(rows, len(part))].reset_index(drop=True)
+            made[list(grid)] = part.iloc[np.arange(len(part)).repeat(len(rows))].reset_index(drop=True)
+            combinations[first : first + size, places] = shares @ self.matrix(made)[:, places].reshape(
+                len(part), len(rows), -1
+            )
+        return np.column_stack([np.ones(len(grid)), combinations])
+
+    def lonely(self, clusters: np.ndarray) -> dict[str, np.ndarray]:
+        """The rows of each group, or combination of groups, that has a single cluster. Two values make two groups."""
+        found, table = {}, self.table
+        groups = {name for name, values in table.items() if values.dtype == "category" or values.nunique() == 2}
+        for names in {tuple(name for name in term.variables if name in groups): None for term in self.terms}:
+            cells = pd.Series(clusters).groupby([table[name] for name in names], observed=True) if names else ()
+            for values, own in cells:
+                if own.nunique() == 1:
+                    text = " with ".join(f"{value!r} of {name!r}" for name, value in zip(names, values, strict=True))
+                    found[text] = own.index.to_numpy()
+        return found
+
+
+def as_formula(covariates: Any, available: list[Any]) -> str | None:
+    """`covariates`, if that is a formula and not the name of a column."""
+    is_formula = (
+        isinstance(covariates, str) and _SIGNS.search(covariates) and find_column(available, covariates) is None
+    )
+    return covariates if is_formula else None
+
+
+def named_as_groups(formula: str, available: list[Any]) -> list[str]:
+    """The columns in C(...)."""
+    return [column for name in _FACTOR.findall(formula) if (column := find_column(available, name)) is not None]
+
+
+def place(levels: list[str], wanted: Any, name: object) -> int:
+    """A level's place, by its text or else by its value, so that 0 finds "0.0"."""
+    if (text := tidy(str(wanted))) in levels:
+        return levels.index(text)
+    *numbers, number = pd.to_numeric([*levels, str(wanted)], errors="coerce").astype(float).tolist()
+    if number not in numbers:
+        raise InputError(f"{name!r} has no group {wanted!r}. It has {list_names(levels)}.")
+    return numbers.index(number)
+
+
+def _checked(values: pd.Series) -> Any:
+    """Numbers as they are, and groups as texts."""
+    if values.nunique() < 2:
+        raise InputError(f"{values.name!r} is the same for every document, so it can have no effect. Leave it out.")
+    if values.dtype != "category":
+        return values
+    groups = categories(values)
+    if len(groups.categories) > MAX_LEVELS:
+        raise InputError(
+            f"{values.name!r} has {len(groups.categories):,} different values, and a covariate may have {MAX_LEVELS}. "
+            "Merge some, or, if they are the documents' sources, pass it as cluster."
+        )
+    codes, levels = pd.factorize(groups.categories.map(str))
+    return pd.Categorical.from_codes(codes[groups.codes], levels)
+
+
+def _labels(values: pd.Series) -> list[tuple[str | None, str | None]]:
+    if values.dtype != "category":
+        return [(None, None)]
+    return [(level, values.cat.categories[0]) for level in values.cat.categories[1:]]
+
+
+def _listed(table: pd.DataFrame) -> tuple[list[Term], Callable[[pd.DataFrame], np.ndarray], list[str]]:
+    terms, first = [], 0
+    for name, values in table.items():
+        labels = _labels(values)
+        terms.append(Term(name, [name], list(range(first, first := first + len(labels))), labels))
+
+    def matrix(rows: pd.DataFrame) -> np.ndarray:
+        columns = [rows[t.name] if level is None else rows[t.name] == level for t in terms for level, _ in t.labels]
+        return np.column_stack(columns).astype(float, copy=False)
+
+    return terms, matrix, []
+
+
+def _written(formula: str, table: pd.DataFrame) -> tuple[list[Term], Callable[[pd.DataFrame], np.ndarray], list[str]]:
+    columns, design, terms = list(table.columns), Design.learn(formula, table), []
+    if len(design.names) > MAX_COLUMNS:
+        raise InputError(
+            f"The formula {formula!r} makes {len(design.names):,} columns, and topic_effects takes {MAX_COLUMNS}. "
+            "Merge some groups, or leave out an interaction."
+        )
+    for (text, places), variables in zip(design.terms.items(), design.reads().values(), strict=True):
+        name = variables[0] if text == f"C({variables[0]})" else text
+        if _CURVE.search(text) and name not in columns:
+            labels = []
+        elif name in columns:
+            labels = _labels(table[name])
+        else:
+            labels = [(None if design.names[i] == text else design.names[i], None) for i in places]
+        terms.append(Term(name, variables, places, labels))
+    return terms, lambda rows: design.matrix(rows).toarray(), design.names
