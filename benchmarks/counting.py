@@ -1,12 +1,13 @@
-"""Time text to counts beside scikit-learn's CountVectorizer, at one size and at a multiple of it.
+"""Time text to counts beside scikit-learn's CountVectorizer, on all threads and on one, and at two sizes.
 
-python benchmarks/counting.py FILE [--times 10] [--repeats 3]
+python benchmarks/counting.py FILE [--times 10] [--repeats 5]
 """
 
 import argparse
 import time
 from collections.abc import Callable
 
+import torch
 from sklearn.feature_extraction.text import CountVectorizer
 
 from torchtopics.data import Corpus, Lexicon, as_corpus
@@ -25,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", help="any file of texts that Corpus.read takes")
     parser.add_argument("--times", type=int, default=10, help="compare all the texts with one in this many")
-    parser.add_argument("--repeats", type=int, default=3, help="report the quickest of this many runs")
+    parser.add_argument("--repeats", type=int, default=5, help="report the quickest of this many runs")
     args = parser.parse_args()
     corpus = Corpus.read(args.file)
     if corpus.texts is None:
@@ -35,6 +36,13 @@ def main() -> None:
     ours = best_seconds(lambda: as_corpus(texts), args.repeats)
     peer = best_seconds(lambda: CountVectorizer(stop_words="english", min_df=5).fit_transform(texts), args.repeats)
     print(f"{len(texts):,} texts: torchtopics {ours:.2f} s, CountVectorizer {peer:.2f} s, ratio {peer / ours:.1f}")
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    alone = best_seconds(lambda: as_corpus(texts), args.repeats)
+    torch.set_num_threads(threads)
+    print(f"on one thread {alone:.2f} s, so {threads} threads are {alone / ours:.2f} times as fast")
+    print(f"in a model's vocabulary: {best_seconds(lambda: lexicon.corpus(texts), args.repeats):.2f} s")
 
     # A true subset, since copies of the same texts would bring no new words and flatter the larger run.
     part = best_seconds(lambda: as_corpus(texts[:: args.times]), args.repeats)

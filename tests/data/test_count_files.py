@@ -123,3 +123,15 @@ def test_an_npz_is_never_unpickled(tmp_path):
     np.savez(tmp_path / "a.npz", counts=np.array([{}]))
     with pytest.raises(InputError, match="not a matrix"):
         Corpus.read(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("size", [5, 6, 7, 40])
+def test_triples_are_read_in_blocks_that_keep_their_line_numbers(tmp_path, monkeypatch, line_end, size):
+    monkeypatch.setattr("torchtopics.formats.files._BLOCK_CHARACTERS", size)
+    lines = ["20 3 20", *(f"{row} 2 {row}" for row in range(1, 19)), "% a remark", "", "19\t2  19", "20 2 20"]
+    (tmp_path / "a.uci").write_bytes(line_end.join(lines).encode())
+    assert Corpus.read(tmp_path / "a.uci").counts.toarray().tolist() == [[0, row, 0] for row in range(1, 21)]
+    (tmp_path / "a.uci").write_bytes(line_end.join([*lines, "3 4 1"]).encode())
+    with pytest.raises(InputError, match="line 24: word 4 is outside"):
+        Corpus.read(tmp_path / "a.uci")

@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+from contextvars import ContextVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from torchtopics.data import Corpus, Lexicon, TextOptions, as_corpus
 from torchtopics.errors import InputError
-from torchtopics.formats import matrices
+from torchtopics.formats import matrices, threads
 from torchtopics.formats.matrices import take_rows, weigh, wrap
 
 COUNTS = np.array([[2, 0, 1], [0, 0, 0], [0, 3, 0]])
@@ -221,3 +222,11 @@ def test_a_large_matrix_is_checked_and_hashed_in_blocks(monkeypatch):
     counts.data[counts.indptr[250]] = -1
     with pytest.raises(InputError, match="Negative values in data, first in row 250"):
         as_corpus(counts)
+
+
+def test_threads_keep_the_order_of_results_and_errors(monkeypatch):
+    monkeypatch.setattr(threads, "allowed", ContextVar("allowed", default=4))
+    nested = threads.in_threads(lambda n: sum(threads.in_threads(abs, range(n))), range(50))
+    assert list(nested) == [n * (n - 1) // 2 for n in range(50)]
+    with pytest.raises(ValueError, match="'a'"):
+        list(threads.in_threads(int, [*"123456", *"abcdef"]))

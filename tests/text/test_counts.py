@@ -1,6 +1,7 @@
 """Word options on data that is counted already."""
 
 import tracemalloc
+from contextvars import ContextVar
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from torchtopics import LDA, Corpus, DataWarning, InputError, load
 from torchtopics.data import Lexicon, TextOptions, as_corpus, prepare, scratch
+from torchtopics.formats import threads
 
 WORDS = ["The", "garden", "soil", "new_york", "rare", "US"]
 COUNTS = np.array([[1, 2, 0, 1, 0, 1], [3, 1, 1, 0, 0, 0], [1, 0, 2, 1, 4, 1], [2, 0, 0, 0, 0, 0]])
@@ -121,7 +123,8 @@ def test_a_store_loses_columns_and_names_what_it_cannot_do(tmp_path):
 
 
 def test_a_large_store_loses_columns_in_bounded_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(scratch, "_BLOCK_ENTRIES", 10_000)
+    monkeypatch.setattr(scratch, "_BLOCK_ENTRIES", 4_000)
+    monkeypatch.setattr(threads, "allowed", ContextVar("allowed", default=2))  # each has a few blocks under way
     monkeypatch.setattr(scratch, "_ENTRIES_IN_MEMORY", 10_000)
     counts = np.random.default_rng(0).poisson(2, (2_000, 500))
     counts[5:, 7] = 0

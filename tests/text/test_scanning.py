@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from contextvars import ContextVar
 
 import pytest
 
@@ -33,8 +34,7 @@ def messy_texts(n_texts, seed=0):
 @pytest.fixture
 def scan(monkeypatch):
     def start(n_threads, size):
-        for module in (threads, counting):
-            monkeypatch.setattr(module, "n_threads", lambda: n_threads)
+        monkeypatch.setattr(threads, "allowed", ContextVar("allowed", default=n_threads))
         monkeypatch.setattr(counting, "SCAN_FROM_CHARACTERS", 0)
         monkeypatch.setattr(counting, "_PIECE_CHARACTERS", size)
 
@@ -88,6 +88,7 @@ def test_many_words_have_the_reasons_that_each_has(source):
         "\ud800",
         "tea",
     ]
+    words = [*words, "elephants", "elephant", "elephantine", "a\0", "(text without spaces)"] * 20
     pipeline = Pipeline(source=source, stop_words=frozenset({"the", "12"}))
     reasons = pipeline.reasons_to_remove(WordList.of(words))
     found = [next((reason for reason in reasons if reasons[reason][place]), None) for place in range(len(words))]

@@ -16,7 +16,7 @@ from torchtopics.formats.columns import StoredTexts
 from torchtopics.formats.matrices import INT32_MAX, move_columns, row_blocks, stack, take_rows, wrap
 from torchtopics.formats.threads import in_threads
 
-_BLOCK_ENTRIES = 1 << 21
+_BLOCK_ENTRIES = 1 << 20
 _ENTRIES_IN_MEMORY = 1 << 24
 
 

@@ -7,17 +7,22 @@ import zipfile
 import zlib
 from array import array
 from collections.abc import Iterator
-from itertools import chain
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 from scipy import sparse
 
 from torchtopics.errors import InputError
 from torchtopics.formats.entries import Entries
-from torchtopics.formats.files import first_lines, opened, read_lines
+from torchtopics.formats.files import count_lines, first_lines, opened, read_lines
 from torchtopics.formats.options import MAX_FILE_ROWS, MAX_UNPACKED_BYTES, MAX_WORDS, ReadOptions
+from torchtopics.formats.threads import in_threads
 
 Line = tuple[int, str]  # its number and its text
 
@@ -81,14 +86,10 @@ def read_triples(path: Path, kind: str, encoding: str, entries: Entries) -> spar
             raise InputError(f"{path}: {fault[1]}")
         entries.add(matrix.row, matrix.col, matrix.data)
         return entries.matrix(shape[0], shape[1])
-    n_fields, n_found = 2 if style[1] == "pattern" else 3, 0
-    for block in _blocks(lines, "%"):
-        rows, columns, *rest = _parse_triples(path, block, n_fields).T
-        values = rest[0] if rest else np.ones(len(rows))
-        if fault := _first_fault(rows, values, 1, shape[0], "row") or _first_fault(columns, values, 1, shape[1]):
-            raise InputError(f"{path}, line {block[fault[0]][0]}: {fault[1]}")
-        entries.add(rows - 1, columns - 1, values)
-        n_found += len(block)
+    n_found, blocks = 0, _numbered(islice(read_lines(path, encoding, header_line), header_line, None), header_line + 1)
+    for found in in_threads(partial(_triples, path, 2 if style[1] == "pattern" else 3, shape), blocks):
+        entries.add(*found)
+        n_found += len(found[0])
     if n_found != shape[2]:
         raise InputError(
             f"{path}, line {header_line}: the header declares {shape[2]:,} entries, but {n_found:,} follow. "
@@ -199,6 +200,41 @@ def _read_rare_market(path: Path, shape: list[int]) -> sparse.coo_matrix:
         return sparse.coo_matrix(mmread(io.BytesIO(content), spmatrix=False))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _numbered(blocks: Iterator[str], number: int) -> Iterator[Line]:
+    for block in blocks:
+        yield number, block
+        number += count_lines(block)
+
+
+def _triples(path: Path, n_fields: int, shape: list[int], block: Line) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows and columns, from 0, and the counts in a block of lines.
+
+    Arrow parses lines with single spaces, without the GIL. It counts no lines, so a block with a fault is read again.
+    """
+
+    def checked(rows: np.ndarray, columns: np.ndarray, values: Any = None) -> tuple[Any, Any]:
+        values = np.ones(len(rows)) if values is None else values
+        fault = _first_fault(rows, values, 1, shape[0], "row") or _first_fault(columns, values, 1, shape[1])
+        return (rows - 1, columns - 1, values), fault
+
+    kinds = dict.fromkeys(["row", "column", "count"][:n_fields], pa.float64())
+    with suppress(pa.ArrowInvalid):
+        table = csv.read_csv(
+            pa.BufferReader(f"\n{block[1]}".encode(errors="replace")),
+            csv.ReadOptions(column_names=list(kinds), use_threads=False),
+            csv.ParseOptions(delimiter=" ", quote_char=False),
+            csv.ConvertOptions(column_types=kinds, null_values=[]),
+        )
+        found, fault = checked(*(column.to_numpy() for column in table.columns))
+        if not fault:
+            return found
+    lines = list(chain.from_iterable(_blocks(enumerate(io.StringIO(block[1], newline=""), block[0]), "%")))
+    found, fault = checked(*(_parse_triples(path, lines, n_fields) if lines else np.zeros((0, n_fields))).T)
+    if fault:
+        raise InputError(f"{path}, line {lines[fault[0]][0]}: {fault[1]}")
+    return found
 
 
 def _parse_triples(path: Path, block: list[Line], n_fields: int) -> np.ndarray:

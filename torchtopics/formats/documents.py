@@ -126,7 +126,7 @@ def _text_of(path: Path, name: str, encoding: str, account: Account) -> str:
         with opened(path) as file:
             return _mail(file.read(), name, encoding, account)
     parts, size = [], 0
-    for part in _pages(path) if suffix(path) in _LIBRARIES else read_lines(path, encoding):
+    for part in _pages(path) if suffix(path) in _LIBRARIES else read_lines(path, encoding, 1):
         parts.append(part)
         if (size := size + len(part)) > MAX_DOCUMENT_CHARACTERS:
             raise InputError(f"{path} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters. Split it.")

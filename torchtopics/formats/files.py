@@ -33,6 +33,7 @@ _OPENERS: dict[str, Callable[..., Any]] = {
     ".xz": lzma.open,
     ".zst": _open_zstandard,
 }
+_BLOCK_CHARACTERS = 2_000_000
 _ENCODINGS = "Pass the file's encoding with --encoding. Excel writes cp1252, cp932 in Japan, or utf-16."
 
 
@@ -42,7 +43,7 @@ def plain_name(path: Path) -> Path:
 
 
 def suffix(path: Path) -> str:
-    return plain_name(path).suffix.lower()
+    return plain_name(path).suffix.lower() if (last := path.suffix.lower()) in _OPENERS else last
 
 
 @contextmanager
@@ -88,8 +89,11 @@ def optional_module(name: str, extra: str, path: Path) -> Any:
         raise InputError(f'Reading {path} needs the extra {extra!r}: pip install "torchtopics[{extra}]".') from error
 
 
-def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
-    """A file's lines with their line ends, decoded strictly and without a byte-order mark."""
+def read_lines(path: Path, encoding: str, n_single: int | None = None) -> Generator[str, None, None]:
+    """A file's lines with their line ends, decoded strictly and without a byte-order mark.
+
+    After `n_single` lines, the others come in blocks of whole lines.
+    """
     try:
         codec = codecs.lookup(encoding).name
         "".encode(codec)
@@ -98,21 +102,37 @@ def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
     number = 0
     try:
         with opened(path, "rt", lambda: f", line {number + 1}", encoding=codec, newline="") as file:
-            for number, line in enumerate(iter(partial(file.readline, MAX_DOCUMENT_CHARACTERS + 1), ""), 1):
+            next_line = partial(file.readline, MAX_DOCUMENT_CHARACTERS + 1)
+            for number, line in enumerate(islice(iter(next_line, ""), n_single), 1):
                 if len(line) > MAX_DOCUMENT_CHARACTERS:
-                    raise InputError(
-                        f"{path}, line {number}: over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters. "
-                        "Split the line, or write JSON Lines with a document a line."
-                    )
+                    raise _too_long(path, number)
                 if number == 1:
                     if "\0" in line:  # UTF-16 without a mark is valid UTF-8, but is not text
                         raise InputError(f"{path}, line 1: this is not {encoding} text. {_ENCODINGS}")
                     line = line.removeprefix("\ufeff")
                 yield line
+            while block := file.read(_BLOCK_CHARACTERS):
+                number += count_lines(block)
+                if len(rest := next_line()) > MAX_DOCUMENT_CHARACTERS:
+                    raise _too_long(path, number + 1)
+                number += count_lines(block[-1] + rest) - count_lines(block[-1])
+                yield block + rest
     except UnicodeError as error:
         # The decoder reads ahead of the lines that were handed out.
         ahead = error.object[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
         raise InputError(f"{path}, line {number + 1 + ahead}: this is not {encoding} text. {_ENCODINGS}") from error
+
+
+def count_lines(text: str) -> int:
+    """The line ends in a text, as `read_lines` knows them."""
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def _too_long(path: Path, number: int) -> InputError:
+    return InputError(
+        f"{path}, line {number}: over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters. "
+        "Split the line, or write JSON Lines with a document a line."
+    )
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from torchtopics.formats.files import first_lines, opened, suffix
 from torchtopics.formats.options import SUFFIXES, ReadOptions
 
 COUNT_FORMATS = ("ldac", "svmlight", "uci", "mm", "npz", "10x", "h5ad")
+_BY_SUFFIX = {end: kind for kind, suffixes in SUFFIXES.items() for end in suffixes.split()}
 _TO_CSV = "Export the table as CSV or Parquet."
 _FOREIGN = {
     ".rdata .rda .rds": ("R data", "In R, write a table with write.csv, or a matrix with Matrix::writeMM."),
@@ -52,7 +53,7 @@ def suffix_by_signature(start: bytes) -> str:
 
 
 def format_by_name(path: Path) -> str | None:
-    return next((kind for kind, suffixes in SUFFIXES.items() if suffix(path) in suffixes.split()), None)
+    return _BY_SUFFIX.get(suffix(path))
 
 
 def is_one_document(path: Path, options: ReadOptions) -> bool:

@@ -89,9 +89,9 @@ def take_rows(counts: sparse.csr_matrix, rows: range | np.ndarray) -> sparse.csr
 
 def move_columns(counts: sparse.csr_matrix, targets: np.ndarray, n_words: int) -> sparse.csr_matrix:
     """Send column j to `targets[j]`, adding up those that meet and dropping those sent to -1."""
-    columns = targets.astype(np.int32, copy=False)[counts.indices]
+    columns = targets.astype(np.int32, copy=False).take(counts.indices)
     kept = np.flatnonzero(columns >= 0)
-    return gather(counts.data[kept], columns[kept], np.searchsorted(kept, counts.indptr), n_words)
+    return gather(counts.data.take(kept), columns.take(kept), np.searchsorted(kept, counts.indptr), n_words)
 
 
 def stack(parts: Sequence[sparse.csr_matrix]) -> sparse.csr_matrix:

@@ -118,7 +118,8 @@ def _read_10x(path: Path, options: ReadOptions, known: Known, account: Account, 
 
 
 def _rows(path: Path, encoding: str) -> list[list[str]]:
-    return [fields(line, "," if suffix(path) == ".csv" else "\t") for line in read_list(path, encoding)]
+    separator = "," if suffix(path) == ".csv" else "\t"
+    return [fields(line, separator) for line in read_list(path, encoding)]
 
 
 def _without_header(path: Path, rows: list[list[str]], expected: int, what: str, account: Account) -> list[list[str]]:

@@ -2,26 +2,26 @@
 
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
-_NAME = "torchtopics-data"
+_is_working = ContextVar("is_working", default=False)
 
 allowed: ContextVar[int] = ContextVar("allowed", default=0)
 """The number of threads while torch's own is held down to one, and otherwise 0."""
 
 
 def is_worker() -> bool:
-    """Whether this thread is one of several that `in_threads` runs."""
-    return threading.current_thread().name.startswith(_NAME)
+    """Whether this thread is at work on a piece, beside others."""
+    return _is_working.get()
 
 
 def n_threads() -> int:
@@ -46,19 +46,48 @@ def in_threads(work: Callable[[_Piece], _Result], pieces: Iterable[_Piece]) -> I
     if size == 1:
         yield from map(work, pieces)
         return
-    pool, running = _pool(os.getpid(), size), deque[Future[_Result]]()
+    pool, running = _pool(os.getpid(), size - 1), deque[_Task]()
+
+    def first_result() -> _Result:
+        """This thread takes pieces too while it waits. As one thread more, it would be stopped holding the GIL."""
+        for task in running:
+            if running[0].future.done():
+                break
+            if task.future.cancel():
+                task.future = Future()
+                try:
+                    task.future.set_result(task.run())
+                except Exception as error:  # an earlier piece's error comes first
+                    task.future.set_exception(error)
+        return running.popleft().future.result()
+
     try:
         for piece in pieces:
-            running.append(pool.submit(work, piece))
+            run = partial(_as_worker, work, piece)
+            running.append(_Task(run, pool.submit(run)))
             if len(running) > 2 * size:
-                yield running.popleft().result()
+                yield first_result()
         while running:
-            yield running.popleft().result()
+            yield first_result()
     finally:
-        wait([future for future in running if not future.cancel()])
+        wait([task.future for task in running if not task.future.cancel()])
+
+
+@dataclass
+class _Task:
+    run: Callable[[], Any]
+    future: Future[Any]
+
+
+def _as_worker(work: Callable[[_Piece], _Result], piece: _Piece) -> _Result:
+    token = _is_working.set(True)
+    try:
+        return work(piece)
+    finally:
+        _is_working.reset(token)
 
 
 @lru_cache(1)
 def _pool(process: int, size: int) -> ThreadPoolExecutor:
     """A forked child has none of its parent's threads, so each process has a pool of its own."""
-    return ThreadPoolExecutor(size, _NAME)
+    return ThreadPoolExecutor(size, "torchtopics-data")

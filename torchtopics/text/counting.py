@@ -3,9 +3,10 @@
 import struct
 import sys
 from array import array
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, count, repeat
+from functools import cached_property
+from itertools import chain, count, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +19,6 @@ from torchtopics.formats.options import BATCH_CHARACTERS, BATCH_DOCUMENTS, MAX_W
 from torchtopics.formats.threads import in_threads, n_threads
 from torchtopics.text.cutting import GAP
 from torchtopics.text.limits import Frequencies
-from torchtopics.text.markup import BROKEN
 from torchtopics.text.wordlists import WordList
 from torchtopics.text.words import MAX_WORD_CHARACTERS, Pipeline
 
@@ -26,7 +26,8 @@ Document = str | Sequence[str]
 _Value = TypeVar("_Value")
 
 SCAN_FROM_CHARACTERS = 1_000_000  # below this, loading the compiled scanner takes longer than it saves
-_PIECE_CHARACTERS = 2_500_000  # at most; few enough that a piece's tables stay in a core's cache
+_PIECE_CHARACTERS = 4_000_000  # many, since each piece numbers its words again; few, for the cache
+_GRAINS = 16  # in a full piece
 _REMEMBERED = 500_000
 
 _pack = struct.Struct("i").pack
@@ -156,17 +157,15 @@ class Counter:
         """The texts in pieces that keep every thread busy, or None if they are better counted one by one."""
         if self.pipeline.source != "rules" or self.pipeline.phrases:
             return None
-        threads, texts = n_threads(), iter(texts)
-        head = next(batches(texts, 4 * threads * _PIECE_CHARACTERS, 4 * threads * BATCH_DOCUMENTS), [])
-        size = sum(map(len, head))
-        if not head or size < SCAN_FROM_CHARACTERS // (1 if self._scanner is None else 20):
+        least, texts = SCAN_FROM_CHARACTERS // (1 if self._scanner is None else 10), iter(texts)
+        head = next(batches(texts, least, sys.maxsize), [])
+        if not head or sum(map(len, head)) < least:
             return None
         if self._scanner is None:
             from torchtopics.text.scanning import Scanner
 
             self._scanner = Scanner(self.pipeline, _REMEMBERED)
-        share = size // threads // -(-size // threads // _PIECE_CHARACTERS or -1) + 1
-        return batches(chain(head, texts), max(share, min(_PIECE_CHARACTERS, SCAN_FROM_CHARACTERS // 5)))
+        return _pieces(chain(head, texts))
 
     def _targets(self, pieces: Iterator[Any]) -> Iterator[tuple[sparse.csr_matrix, np.ndarray]]:
         """Each piece's counts, with the vocabulary's column for each of its own, or -1."""
@@ -177,14 +176,19 @@ class Counter:
 
     def _columns(self, words: WordList) -> np.ndarray:
         """`_look_up` for the base forms of many words, with -1 for those that are removed."""
-        pipeline, spelt = self.pipeline, list(words)
-        columns = np.fromiter(map(self._known.get, spelt, repeat(-1)), np.int32, len(spelt))
+        pipeline, (vocabulary, forms) = self.pipeline, self._lists
+        columns = words.places_in(vocabulary)
         unknown = np.flatnonzero(columns < 0)
         columns[unknown[~pipeline.are_removed(words.take(unknown))]] = self._width - 1
-        changes = np.fromiter(map(pipeline.forms.__contains__, spelt), bool, len(spelt))
-        for place in np.flatnonzero(changes | pipeline.lemmas | words.matching(BROKEN)).tolist():
-            columns[place] = int.from_bytes(self._by_word[spelt[place]] or _pack(-1), sys.byteorder, signed=True)
+        # Only these can have another base form. A broken word is not ASCII.
+        places = np.flatnonzero(pipeline.lemmas | ~words.are_ascii() | (words.places_in(forms) >= 0))
+        found = [column or _pack(-1) for column in map(self._by_word.__getitem__, words.take(places))]
+        columns[places] = np.frombuffer(b"".join(found), np.int32)
         return columns
+
+    @cached_property
+    def _lists(self) -> tuple[WordList, WordList]:
+        return WordList.of(self._vocabulary or []), WordList.of(list(self.pipeline.forms))
 
     def _sequence(self, document: Document) -> list[str]:
         """A document's base forms and gaps."""
@@ -204,6 +208,19 @@ class Counter:
         if word in self._known:
             return _pack(self._known[word])
         return b"" if self.pipeline.reason_to_remove(word) else _pack(self._width - 1)
+
+
+def _pieces(texts: Iterable[Document]) -> Iterator[list[Document]]:
+    """Large pieces, which shrink toward the end so that the threads finish together."""
+    threads, waiting = n_threads(), deque[Sequence[Document]]()
+    grains = batches(texts, _PIECE_CHARACTERS // _GRAINS, BATCH_DOCUMENTS // _GRAINS)
+    least = 0
+    while True:
+        waiting.extend(islice(grains, threads * _GRAINS - len(waiting)))
+        if not (share := -(-len(waiting) // threads)):
+            return
+        least = least or min(share, _GRAINS // 4)
+        yield list(chain.from_iterable(waiting.popleft() for _ in range(min(len(waiting), max(share, least)))))
 
 
 def _check_width(n_words: int) -> None:

@@ -75,7 +75,7 @@ def _next_language(left: dict[str, float], covered: set[str], total: float, is_t
     """The language whose list covers most of the words that are `left`, if its commonest words are there too."""
     shares = {}
     for code in languages():
-        signs = set(commonest(code)) - covered
+        signs = commonest(code) - covered
         if len(signs & left.keys()) < 2:
             continue
         found = stop_list(code) & left.keys()

@@ -1,6 +1,6 @@
 """How often words occur, and which of them the frequency limits remove."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -12,6 +12,7 @@ from scipy import sparse
 
 from torchtopics.errors import InputError
 from torchtopics.formats.matrices import move_columns, row_hashes
+from torchtopics.formats.threads import in_threads
 from torchtopics.text.options import TextOptions
 from torchtopics.text.wordlists import WordList
 
@@ -29,17 +30,28 @@ class Frequencies:
     n_docs: int = 0
 
     @classmethod
-    def of(cls, words: WordList, parts: Parts, skipped: np.ndarray | None = None) -> "Frequencies":
-        """Of the documents that the mask `skipped` leaves."""
-        found, done = cls(words, np.zeros(len(words)), np.zeros(len(words), np.int64)), 0
-        for part in parts:
-            found.add(part if skipped is None else part[~skipped[done : done + part.shape[0]]])
-            done += part.shape[0]
+    def of(
+        cls, words: WordList, parts: Parts, skipped: np.ndarray | None = None, targets: np.ndarray | None = None
+    ) -> "Frequencies":
+        """Of the documents that the mask `skipped` leaves, once column j has gone to `targets[j]`."""
+
+        def with_masks() -> Iterator[tuple[sparse.csr_matrix, Any]]:
+            done = 0
+            for part in parts:
+                yield part, None if skipped is None else ~skipped[done : done + part.shape[0]]
+                done += part.shape[0]
+
+        def sums(job: tuple[sparse.csr_matrix, Any]) -> tuple[Any, ...]:
+            part = job[0] if job[1] is None else job[0][job[1]]
+            return _sums(part if targets is None else move_columns(part, targets, len(words)))
+
+        found = cls(words, np.zeros(len(words)), np.zeros(len(words), np.int64))
+        for figures in in_threads(sums, with_masks()):
+            found.add_sums(*figures)
         return found
 
     def add(self, counts: sparse.csr_matrix) -> None:
-        totals = counts.T @ np.ones(counts.shape[0], np.float32)
-        self.add_sums(slice(len(totals)), totals, np.bincount(counts.indices, minlength=len(totals)), counts)
+        self.add_sums(*_sums(counts))
 
     def add_sums(self, columns: Any, totals: np.ndarray, spread: np.ndarray, counts: sparse.csr_matrix) -> None:
         """Add the figures of some `counts`, which has entries only in the distinct `columns`."""
@@ -92,16 +104,23 @@ class Frequencies:
         ]
 
 
+def _sums(counts: sparse.csr_matrix) -> tuple[Any, ...]:
+    """The arguments of `Frequencies.add_sums`."""
+    width = counts.shape[1]
+    totals = np.bincount(columns := counts.indices.astype(np.intp), counts.data, width)
+    return slice(width), totals, np.bincount(columns, minlength=width), counts
+
+
 def copies(parts: Parts, targets: np.ndarray) -> np.ndarray:
     """A mask of the documents that repeat an earlier one, once column j has gone to `targets[j]`, or for -1 nowhere."""
-    hashes = np.concatenate([row_hashes(move_columns(part, targets, len(targets))) for part in parts])
+    hashes = np.concatenate(list(in_threads(lambda part: row_hashes(move_columns(part, targets, len(targets))), parts)))
     return pd.Series(hashes).duplicated().to_numpy() & (hashes != 0)
 
 
 class Choice:
     """Which words are `kept`, and why the others are not. It starts from masks of the `reasons` that need no counts."""
 
-    def __init__(self, counted: Frequencies, reasons: Mapping[str, np.ndarray], keep_words: Collection[str]) -> None:
+    def __init__(self, counted: Frequencies, reasons: Mapping[str, np.ndarray], keep_words: Set[str]) -> None:
         self.counted = counted
         self._reasons, self._codes = list(reasons), np.zeros(len(counted.words), np.int8)  # a reason's place plus one
         for code, which in enumerate(reasons.values(), 1):

@@ -38,9 +38,10 @@ def stop_list(code: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def commonest(code: str) -> list[str]:
+@cache
+def commonest(code: str) -> frozenset[str]:
     """A dozen or so words that any running text in the language is full of."""
-    return _sections()[code].partition("\n")[0].split()
+    return frozenset(_sections()[code].partition("\n")[0].split())
 
 
 @cache

@@ -12,8 +12,6 @@ import pyarrow as pa
 from scipy import sparse
 
 from torchtopics.errors import InputError
-from torchtopics.formats.matrices import move_columns
-from torchtopics.formats.threads import in_threads
 from torchtopics.text import first_rules, languages, lemmas, phrases, scripts, spelling, stoplists
 from torchtopics.text.counting import Counter, Document
 from torchtopics.text.cutting import ACRONYMS, GAP, UNSPACED
@@ -79,12 +77,13 @@ class VocabularyBuilder:
             choice.remove(languages.function_words(counted), "function word", are_common=True)
         choice.limit(self._options, by_default=True)
         removed = choice.removed_words()
-        columns = np.flatnonzero(choice.kept)[counted.words.take(choice.kept).order()]
+        kept = counted.words.take(choice.kept)
+        columns = np.flatnonzero(choice.kept)[kept.order()]
         targets = np.full(len(counted.words), -1, np.int32)
         targets[columns] = np.arange(len(columns))
         vocabulary = list(counted.words.take(columns))
         self._change(stop_words=self._pipeline.stop_words.union(choice.common), options=self._given)
-        self._change(forms=self._forms_to_save(vocabulary))
+        self._change(forms=self._forms_to_save(kept))
         return Selection(vocabulary, targets[self._places], self._pipeline, removed, self._notes)
 
     def _count(self) -> None:
@@ -248,7 +247,7 @@ class VocabularyBuilder:
             meet = np.bincount(self._places, minlength=size) > 1
             words = counted.words.take(meet)
             targets = np.where(meet, np.cumsum(meet, dtype=np.int32) - 1, -1)[self._places]
-            met = Frequencies.of(words, in_threads(lambda part: move_columns(part, targets, len(words)), self._shelf))
+            met = Frequencies.of(words, self._shelf, targets=targets)
             totals[meet], spread[meet] = met.totals, met.spread
         self._places = (np.cumsum(is_own) - 1)[self._places]
         words = WordList.joined([counted.words, WordList.of(list(names.values()))]).take(spelt[is_own])
@@ -261,14 +260,15 @@ class VocabularyBuilder:
 
     def _without_copies(self) -> Frequencies:
         words = self._counted.words
-        parts = (move_columns(part, self._places, len(words)) for part in self._shelf)
-        return Frequencies.of(words, parts, self._copies(list(words)))
+        return Frequencies.of(words, self._shelf, self._copies(list(words)), self._places)
 
-    def _forms_to_save(self, vocabulary: list[str]) -> dict[str, str]:
+    def _forms_to_save(self, vocabulary: WordList) -> dict[str, str]:
         """Those that lead to the vocabulary, and those that would if they were left to the dictionary."""
         pipeline = self._pipeline
         if not pipeline.forms:
             return {}
+        if not self._usual:  # few words have forms, and only they are asked about
+            vocabulary = vocabulary.take(vocabulary.among({*pipeline.forms, *pipeline.forms.values()}))
         wanted = {*vocabulary, *pipeline.stop_words}.union(*pipeline.phrases)
         wanted.update([word for word, base in pipeline.forms.items() if base in wanted])
         return {

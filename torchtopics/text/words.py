@@ -17,7 +17,7 @@ from torchtopics.text.markup import BROKEN, join_lines, lower_pronouns, mask
 from torchtopics.text.options import RULES_VERSION, Tokenizer
 from torchtopics.text.phrases import Phrase, PhraseFinder
 from torchtopics.text.spelling import mend
-from torchtopics.text.wordlists import WordList
+from torchtopics.text.wordlists import FEW, WordList
 
 MAX_WORD_CHARACTERS = 60
 
@@ -146,16 +146,16 @@ class Pipeline:
 
     def reasons_to_remove(self, words: WordList) -> dict[str, np.ndarray]:
         """`reason_to_remove` as a mask for each reason, without a call for the plain words and numbers."""
-        sizes, initials, _ = words.outlines
-        is_listed = words.among(self.stop_words | _MARKUP | {UNSPACED})
-        is_sure = ~is_listed & (sizes > 1) & (sizes <= MAX_WORD_CHARACTERS)
-        numeric = np.flatnonzero(is_sure & (initials - ord("0") < 10) & (self.source == "rules"))
-        numeric = numeric[words.take(numeric).are_ascii()]
-        is_sure &= (initials | 0x20) - ord("a") < 26
-        is_sure[numeric] = True
-        reasons = defaultdict[str, np.ndarray](lambda: np.zeros(len(words), bool))
-        reasons["number"][numeric] = words.take(numeric).matching(rf"^[^A-Za-z]*(?:[0-9](?:{_ENDINGS}))?$")
-        doubtful = np.flatnonzero(~is_sure)
+        reasons, doubtful = defaultdict[str, np.ndarray](lambda: np.zeros(len(words), bool)), np.arange(len(words))
+        if len(words) >= FEW:
+            sizes, initials, _ = words.outlines
+            is_sure = ~words.among(self.stop_words | _MARKUP) & (sizes > 1) & (sizes <= MAX_WORD_CHARACTERS)
+            numeric = np.flatnonzero(is_sure & (initials - ord("0") < 10) & (self.source == "rules"))
+            numeric = numeric[words.take(numeric).are_ascii()]
+            reasons["number"][numeric] = words.take(numeric).matching(rf"^[^A-Za-z]*(?:[0-9](?:{_ENDINGS}))?$")
+            is_sure &= (initials | 0x20) - ord("a") < 26
+            is_sure[numeric] = True
+            doubtful = np.flatnonzero(~is_sure)
         for place, reason in zip(doubtful.tolist(), map(self.reason_to_remove, words.take(doubtful)), strict=True):
             if reason:
                 reasons[reason][place] = True
@@ -163,7 +163,7 @@ class Pipeline:
 
     def are_removed(self, words: WordList) -> np.ndarray:
         """A mask of the words that have a `reason_to_remove`."""
-        return np.any(list(self.reasons_to_remove(words).values()), axis=0)
+        return np.any([np.zeros(len(words), bool), *self.reasons_to_remove(words).values()], axis=0)
 
     def cuts_like(self, other: "Pipeline") -> bool:
         """Whether the two give the same counts for any word that both keep."""

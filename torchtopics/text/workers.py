@@ -14,7 +14,7 @@ from typing import Any, Self
 from torchtopics.formats.threads import is_worker
 from torchtopics.text.cutting import Cutter
 
-WORKERS_FROM_BYTES = 300_000  # less is cut before a process has started
+WORKERS_FROM_BYTES = 200_000  # less is cut before a process has started
 
 
 class Workers:
