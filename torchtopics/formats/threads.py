@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -53,18 +52,12 @@ def in_threads(work: Callable[[_Piece], _Result], pieces: Iterable[_Piece]) -> I
         for task in running:
             if running[0].future.done():
                 break
-            if task.future.cancel():
-                task.future = Future()
-                try:
-                    task.future.set_result(task.run())
-                except Exception as error:  # an earlier piece's error comes first
-                    task.future.set_exception(error)
+            task.take_back()
         return running.popleft().future.result()
 
     try:
         for piece in pieces:
-            run = partial(_as_worker, work, piece)
-            running.append(_Task(run, pool.submit(run)))
+            running.append(_Task(pool, work, piece))
             if len(running) > 2 * size:
                 yield first_result()
         while running:
@@ -73,16 +66,27 @@ def in_threads(work: Callable[[_Piece], _Result], pieces: Iterable[_Piece]) -> I
         wait([task.future for task in running if not task.future.cancel()])
 
 
-@dataclass
 class _Task:
-    run: Callable[[], Any]
-    future: Future[Any]
+    """It lets go of its piece when it runs, since one that was taken back stays in the pool's queue for a while."""
+
+    def __init__(self, pool: ThreadPoolExecutor, work: Callable[[Any], Any], piece: Any) -> None:
+        self._work, self._piece = work, [piece]
+        self.future: Future[Any] = pool.submit(_as_worker, work, self._piece)
+
+    def take_back(self) -> None:
+        """Run it in this thread, unless another has begun to."""
+        if self.future.cancel():
+            self.future = Future()
+            try:
+                self.future.set_result(_as_worker(self._work, self._piece))
+            except Exception as error:  # an earlier piece's error comes first
+                self.future.set_exception(error)
 
 
-def _as_worker(work: Callable[[_Piece], _Result], piece: _Piece) -> _Result:
+def _as_worker(work: Callable[[_Piece], _Result], piece: list[_Piece]) -> _Result:
     token = _is_working.set(True)
     try:
-        return work(piece)
+        return work(piece.pop())
     finally:
         _is_working.reset(token)
 

@@ -6,7 +6,7 @@ from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, count, islice
+from itertools import chain, count
 from typing import Any, TypeVar
 
 import numpy as np
@@ -104,11 +104,8 @@ class Counter:
             for piece, columns, new_words in self._scanner.count(pieces):
                 found.append(new_words)
                 _check_width(width := width + len(new_words))
-                keep(
-                    counts := wrap(
-                        piece.counts.data, columns.take(piece.counts.indices), piece.counts.indptr, width, False
-                    )
-                )
+                counts = piece.counts
+                keep(counts := wrap(counts.data, columns.take(counts.indices), counts.indptr, width, is_sorted=False))
                 counted.add_sums(columns, piece.totals, piece.spread, counts)
             return counted.named(WordList.joined(found))
         for batch in batches(documents):
@@ -121,9 +118,7 @@ class Counter:
     def count(self, documents: Sequence[Document]) -> tuple[sparse.csr_matrix, int]:
         """With a vocabulary: the counts of documents x V, and the number of tokens of unknown words."""
         if are_texts(documents) and (pieces := self._pieces_to_scan(documents)):
-            moved = in_threads(
-                lambda job: without_unknown(move_columns(job[0], job[1], self._width)), self._targets(pieces)
-            )
+            moved = in_threads(self._in_vocabulary, self._targets(pieces))
         else:
             moved = map(without_unknown, map(self._count_one_by_one, list(batches(documents)) or [[]]))
         parts, unknown = zip(*moved, strict=True)
@@ -174,6 +169,9 @@ class Counter:
             targets.frombytes(self._columns(new_words).tobytes())
             yield piece.counts, np.frombuffer(targets, np.int32)[columns]
 
+    def _in_vocabulary(self, job: tuple[sparse.csr_matrix, np.ndarray]) -> tuple[sparse.csr_matrix, int]:
+        return without_unknown(move_columns(*job, self._width))
+
     def _columns(self, words: WordList) -> np.ndarray:
         """`_look_up` for the base forms of many words, with -1 for those that are removed."""
         pipeline, (vocabulary, forms) = self.pipeline, self._lists
@@ -212,15 +210,23 @@ class Counter:
 
 def _pieces(texts: Iterable[Document]) -> Iterator[list[Document]]:
     """Large pieces, which shrink toward the end so that the threads finish together."""
-    threads, waiting = n_threads(), deque[Sequence[Document]]()
-    grains = batches(texts, _PIECE_CHARACTERS // _GRAINS, BATCH_DOCUMENTS // _GRAINS)
-    least = 0
+    threads, unit = n_threads(), _PIECE_CHARACTERS // _GRAINS
+    grains, waiting = batches(texts, unit, BATCH_DOCUMENTS // _GRAINS), deque[tuple[Sequence[Document], int]]()
+    ahead = least = 0
     while True:
-        waiting.extend(islice(grains, threads * _GRAINS - len(waiting)))
-        if not (share := -(-len(waiting) // threads)):
+        while ahead < threads * _PIECE_CHARACTERS and (grain := next(grains, None)):
+            waiting.append((grain, size := max(unit, sum(map(len, grain)))))
+            ahead += size
+        if not waiting:
             return
-        least = least or min(share, _GRAINS // 4)
-        yield list(chain.from_iterable(waiting.popleft() for _ in range(min(len(waiting), max(share, least)))))
+        share = min(ahead // threads + 1, _PIECE_CHARACTERS)
+        least = least or min(share, _PIECE_CHARACTERS // 4)
+        piece, left = list[Document](), max(ahead - max(share, least), 0)
+        while ahead > left:
+            grain, size = waiting.popleft()
+            piece += grain
+            ahead -= size
+        yield piece
 
 
 def _check_width(n_words: int) -> None:

@@ -172,9 +172,8 @@ class Scanner:
         found = dict(zip(new, spell(new), strict=True))
         # A Japanese chunk is a whole paragraph, and seldom comes again.
         spelt.update(compress(found.items(), map((3 * MAX_WORD_CHARACTERS).__ge__, map(len, found))))
-        return Spans(words, starts, ends).replaced(
-            rows, [found[chunk] if chunk in found else spelt[chunk] for chunk in hard]
-        )
+        hard_words = [found[chunk] if chunk in found else spelt[chunk] for chunk in hard]
+        return Spans(words, starts, ends).replaced(rows, hard_words)
 
 
 def _with_room(array: np.ndarray, used: int, size: int) -> np.ndarray:
