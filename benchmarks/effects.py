@@ -48,7 +48,7 @@ def rejected(table):
 def trial(corpus_name, model_name, seed):
     """One corpus and one fit. Gamma-Poisson's documents vary in length as that model has it."""
     (n_docs, length, n_topics, n_words), (kind, prevalence) = CORPORA[corpus_name], MODELS[model_name]
-    rng, groups = np.random.default_rng(seed), np.arange(n_docs) % 2
+    rng, groups = np.random.default_rng([seed, list(MODELS).index(model_name)]), np.arange(n_docs) % 2
     topics = rng.dirichlet(np.full(n_words, 0.1), n_topics)
     means = np.array([[share, *[(1 - share) / (n_topics - 1)] * (n_topics - 1)] for share in (0.10, 0.25)])
     scores = rng.gamma(2 * means[groups]) + 1e-30

@@ -7,7 +7,7 @@ the draws is the fit's own uncertainty. It knows nothing of the covariates, so i
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -72,11 +72,11 @@ class Response:
 
 def calibrated(fitted: Fitted, corpus: Corpus, lengths: np.ndarray) -> tuple[Fitted, Response]:
     """The model that embeds a counted corpus, and its response. The last are kept, for further questions."""
-    module, columns = fitted.module, None if fitted.module.asks_for_covariates() else fitted.covariates
+    module, columns = fitted.module, fitted.covariates
     key = corpus.fingerprint(), columns and columns.fingerprint(corpus), module.topics.totals.tolist(), module.device
     if fitted not in _last or _last[fitted][0] != key:
         with torch.inference_mode(False), torch.no_grad(), kernel_threads():
-            blind = replace(fitted, module=blinded(fitted, corpus), covariates=columns)  # a user's model gets none
+            blind = blinded(fitted, corpus)
             _last[fitted] = key, blind, _measure(blind, corpus, lengths)
     return _last[fitted][1:]
 
@@ -99,7 +99,8 @@ def _measure(fitted: Fitted, corpus: Corpus, lengths: np.ndarray) -> Response:
     edges, centre = _edges(lengths, n_topics), embeddings.mean(0)
     bands = [np.searchsorted(edges, lengths, "right") == band for band in range(len(edges) + 1)]
     slopes, means = [], []
-    for theta in _draws(fitted, counts, 1 if _is_tied(fitted) else missing**2):
+    # Left free, plain LDA would give each batch topics of its own.
+    for theta in _draws(fitted, counts, missing**2 if fitted.arguments.get("batch") is None else 1):
         slopes.append([_slopes(theta[band], embeddings[band], centre) for band in bands])
         means.append(theta.mean(0))
     mean_slopes, sizes = np.mean(slopes, 0), np.mean(means, 0)
@@ -114,12 +115,6 @@ def _measure(fitted: Fitted, corpus: Corpus, lengths: np.ndarray) -> Response:
     # Where an estimate keeps to the fit, an interval of two standard errors reaches as far as the draws' own mean.
     errors, shifts = ((bounded + mean_slopes) / 2 - np.array(slopes)) @ inverses, np.array(means) - (sizes + centre) / 2
     return Response(centre, edges, inverses, errors.astype(np.float32), shifts)
-
-
-def _is_tied(fitted: Fitted) -> bool:
-    """Whether more than their words defines the topics, so that plain LDA would lead them elsewhere."""
-    is_worded = any(fitted.arguments.get(role) is not None for role in ("content", "time", "batch"))
-    return is_worded or (fitted.module.is_users("model") and not fitted.module.is_plain)
 
 
 def _draws(fitted: Fitted, counts: Counts, held: float) -> Iterator[np.ndarray]:
