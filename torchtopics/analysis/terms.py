@@ -15,7 +15,7 @@ from torchtopics.errors import InputError
 from torchtopics.formats.columns import find_column, list_names
 
 MAX_LEVELS, MAX_COLUMNS = 200, 500
-_SIGNS = re.compile(r"[~+*:()`]")
+_SIGNS = re.compile(r"[~+*:()`]| [-/]")
 _CURVE = re.compile(r"\b(?:bs|cr|cc|poly)\(")
 _FACTOR = re.compile(r"\bC\(\s*`?([^()`]+?)`?\s*\)")
 _AVERAGED_ROWS = 200_000  # made at a time, to average the other covariates out
