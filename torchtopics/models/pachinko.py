@@ -176,7 +176,7 @@ class PachinkoModel(TopicModel):
         gains = (root / totals).expand(topic_counts.shape[0], -1)
         priors, present = gains @ alpha, topic_counts.clamp_max(1)
         for _ in range(_ROUTING_ROUNDS):
-            used = self._super_counts(present, gains, priors).clamp(1e-9, 1)
+            used = self._super_counts(present, gains, priors).clamp(1e-9, 1.0)
             size = self._super_counts(topic_counts, gains, priors) / used
             gains = torch.lerp(root / totals, (root + size) / (totals + size), used)
             priors = gains @ alpha
