@@ -1,6 +1,7 @@
 """The flags that several commands share, and the objects that they describe."""
 
 import argparse
+from collections.abc import Collection
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from torchtopics.data import Corpus
     from torchtopics.estimators.estimator import TopicEstimator
 
+TRAINED = torchtopics.MODELS | {"embedding": "Embedding"}  # what `train` fits
 # The estimators' arguments that have a flag of the same name, where a model has them.
 MODEL_ARGUMENTS = (
     "doc_topic_prior",
@@ -52,10 +54,10 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="A run's folder, or a saved model's.")
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> Any:
+def add_model_options(parser: argparse.ArgumentParser, models: Collection[str] = torchtopics.MODELS) -> Any:
     """Everything but the number of topics, which commands take in different ways. Returns the group."""
     group = parser.add_argument_group("the model")
-    group.add_argument("--model", choices=torchtopics.MODELS, default="lda", help="Default: lda.")
+    group.add_argument("--model", choices=models, default="lda", help="Default: lda.")
     group.add_argument(
         "--seed", type=flags.integer, default=0, metavar="N", help="One seed gives one result. Default: 0."
     )
@@ -141,7 +143,7 @@ def read_for(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpus"
 
 
 def new_estimator(arguments: argparse.Namespace, **more: Any) -> "TopicEstimator":
-    estimator = getattr(torchtopics, torchtopics.MODELS[arguments.model])
+    estimator = getattr(torchtopics, TRAINED[arguments.model])
     values = {name: value for name in MODEL_ARGUMENTS if (value := getattr(arguments, name, None)) is not None}
     if unknown := values.keys() - {field.name for field in fields(estimator)}:
         raise InputError(f"--{min(unknown).replace('_', '-')} does not apply to --model {arguments.model}.")

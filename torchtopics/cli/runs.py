@@ -1,4 +1,4 @@
-"""The documents that a run was trained on."""
+"""A run's model, and the documents that it was trained on."""
 
 import argparse
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+import torchtopics
 from torchtopics.cli import options, sources
 from torchtopics.cli.config import RESOLVED
 from torchtopics.errors import InputError
@@ -14,6 +15,17 @@ from torchtopics.formats.options import ReadOptions
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
     from torchtopics.estimators.estimator import TopicEstimator
+
+
+def topic_model(run: str | Path, device: str) -> Any:
+    """The model of a run, for a command that needs topics."""
+    model = torchtopics.load(run, device)
+    if type(model).__name__ not in torchtopics.MODELS.values():
+        raise InputError(
+            f"{run} holds an embedding, which serves only `embed` and `similar`. This needs a topic model, such as "
+            "that of --model lda."
+        )
+    return model
 
 
 def run_settings(run: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 import torchtopics
 from torchtopics import storage
+from torchtopics.cli.runs import topic_model
 from torchtopics.models import ranking
 
 
@@ -67,4 +68,4 @@ def read_topics(folder: Path) -> Any:
     with storage.refusing(folder / storage.MODEL_JSON):
         if description["model"] in torchtopics.MODELS.values() and not description.get("own_class"):
             return SavedTopics(description, arrays)
-    return torchtopics.load(folder, "cpu").record
+    return topic_model(folder, "cpu").record

@@ -41,7 +41,7 @@ def started(arguments: argparse.Namespace) -> Iterator[Callable[[], "Corpus"]]:
             with process.put_off("scipy.stats"):  # scikit-learn imports it, and a run never calls it
                 import_module("sklearn.base")
             import_module("torchtopics.cli.training")
-            getattr(torchtopics, torchtopics.MODELS[arguments.model or "lda"])
+            getattr(torchtopics, options.TRAINED[arguments.model or "lda"])
             if compiled:
                 warming.compile_gradients()
 

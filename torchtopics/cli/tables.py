@@ -5,9 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torchtopics
 from torchtopics.cli import options, sources
-from torchtopics.cli.runs import run_corpus
+from torchtopics.cli.runs import run_corpus, topic_model
 from torchtopics.cli.terminal import printable
 from torchtopics.errors import InputError
 
@@ -68,7 +67,7 @@ def check_outputs(arguments: argparse.Namespace) -> None:
 def open_run(arguments: argparse.Namespace) -> tuple["TopicEstimator", "Corpus", dict[str, Any]]:
     """The model, its documents, and the arguments that `topic_shares` and `topic_effects` have in common."""
     check_outputs(arguments)
-    model = torchtopics.load(arguments.run, arguments.device)
+    model = topic_model(arguments.run, arguments.device)
     shared = {name: getattr(arguments, name) for name in ("weight", "cluster", "date_format", "confidence")}
     return model, run_corpus(model, arguments), shared
 

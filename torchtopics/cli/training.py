@@ -21,6 +21,7 @@ from torchtopics.cli.commands.topics import print_topics
 from torchtopics.cli.config import RESOLVED
 from torchtopics.cli.folders import EMBEDDINGS, RESULT, RunFolder
 from torchtopics.cli.progress import Signals, progress_bar
+from torchtopics.cli.runs import topic_model
 from torchtopics.cli.terminal import say
 from torchtopics.data import Corpus, TextOptions
 from torchtopics.errors import InputError
@@ -33,19 +34,19 @@ from torchtopics.ops import describe_device, device_of
 _FOR_EACH_RUN = ("effort", "device")  # the model arguments that may differ from those of --init
 
 
-def train(arguments: argparse.Namespace, read_corpus: Callable[[], Corpus]) -> int:
-    with join(arguments.device) as ranks, _quiet(ranks):
-        return Run(arguments, ranks, read_corpus).complete()
-
-
 class Run:
     """Every rank reads and trains. Only the leader touches the folder."""
 
     def __init__(self, arguments: argparse.Namespace, ranks: Ranks, read_corpus: Callable[[], Corpus]) -> None:
         self.arguments, self.ranks, self.read_corpus, self.signals = arguments, ranks, read_corpus, Signals()
         self.device = device_of(arguments.device)
-        self.model = _initial_model(arguments) if arguments.init else _new_model(arguments)
+        self.model = self._chosen_model(arguments)
         self.folder = RunFolder(Path(arguments.out or ""))
+
+    @classmethod
+    def train(cls, arguments: argparse.Namespace, read_corpus: Callable[[], Corpus]) -> int:
+        with join(arguments.device) as ranks, _quiet(ranks):
+            return cls(arguments, ranks, read_corpus).complete()
 
     def complete(self) -> int:
         """Returns the exit status."""
@@ -53,7 +54,7 @@ class Run:
         result = ranks.from_leader(self._inspect) if arguments.out else None
         if arguments.data is None:
             _use_demo(arguments)
-        if result is not None and not wants_more(result["identity"], self.model.settings()):
+        if result is not None and not self._goes_on(result):
             return self._leave_finished(result)
         corpus, labels = self._read()
         identity = self._identity(corpus, labels)
@@ -64,9 +65,8 @@ class Run:
                 self.signals.stop_deferring()
                 if ranks.leads:
                     self._write_results(corpus)
-                    self.folder.finish(
-                        {"data": arguments.data, "figures": self.model.record.history[-1], "identity": identity}
-                    )
+                    figures = next(reversed(self.model.record.history), {})
+                    self.folder.finish({"data": arguments.data, "figures": figures, "identity": identity})
         except Stopped:
             say("Stopped at a checkpoint. To go on:", self._resuming_command())
             return 128 + (self.signals.received or 15)
@@ -82,6 +82,15 @@ class Run:
             raise InputError(f"{error}{self._how_to_go_on()}") from error
         self._print_ending(seconds)
         return 0
+
+    def _chosen_model(self, arguments: argparse.Namespace) -> TopicEstimator:
+        if arguments.dimensions is not None:
+            raise InputError("--dimensions is for --model embedding. A topic model's size is --topics.")
+        return _initial_model(arguments) if arguments.init else _new_model(arguments)
+
+    def _goes_on(self, result: dict[str, Any]) -> bool:
+        """Whether a finished run is trained further."""
+        return wants_more(result["identity"], self.model.settings())
 
     def _write_results(self, corpus: Corpus) -> None:
         """A run that is stopped before this returns does it again when it is resumed."""
@@ -177,6 +186,10 @@ class Run:
         if "try an effort" in self.model.effort_advice_.lower():
             print(f"{self._resuming_command()} --effort {max(1, 3 * self.model.effort):.3g}\n")
         print(f"  report      {folder / REPORT}")
+        self._print_places()
+
+    def _print_places(self) -> None:
+        folder = self.folder.path
         print(f"  model       {folder}")
         print(f"  embeddings  {folder / EMBEDDINGS}")
         print(f"  curves      tensorboard --logdir {shlex.quote(str(folder))}")
@@ -209,7 +222,7 @@ def _new_model(arguments: argparse.Namespace) -> TopicEstimator:
 
 def _initial_model(arguments: argparse.Namespace) -> TopicEstimator:
     """The model of --init. Flags that describe a model must agree with it."""
-    model = torchtopics.load(arguments.init, arguments.device)
+    model = topic_model(arguments.init, arguments.device)
     kind = next(flag for flag, name in torchtopics.MODELS.items() if name == type(model).__name__)
     has = model.settings() | {"model": kind, "topics": len(model.components_), "weighting": model.weighting_}
     for name in ("model", "topics", *options.MODEL_ARGUMENTS, *options.given(arguments, TextOptions)):

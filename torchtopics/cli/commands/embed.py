@@ -24,11 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from torchtopics.estimators.estimator import TopicEstimator
+
     if arguments.out.exists():
         raise InputError(f"{arguments.out} exists. Choose another --out, or remove it first.")
     if arguments.out.suffix.lower() not in (".csv", ".parquet", ".npy"):
         raise InputError(f"Cannot tell how to write {arguments.out}. End its name in .csv, .parquet or .npy.")
     model = torchtopics.load(arguments.run, arguments.device)
+    if arguments.refine and not isinstance(model, TopicEstimator):
+        raise InputError("--refine is for topic models. An embedding has nothing to refine.")
     if sources.is_store(arguments.data):  # its words may not be the model's, and are matched piece by piece
         corpus = torchtopics.Corpus.read(arguments.data, **options.given(arguments, ReadOptions))
     else:
@@ -41,5 +45,6 @@ def write_embeddings(model: "TopicEstimator", corpus: "Corpus", path: Path, refi
     """Stream the embeddings of a corpus into a file, beside the documents' own columns."""
     from torchtopics.formats import writing
 
-    pieces = ((piece.columns, embeddings) for piece, embeddings in model.record.embedded(corpus, refine))
+    embedded = model.record.embedded(corpus, refine) if refine else model.record.embedded(corpus)
+    pieces = ((piece.columns, embeddings) for piece, embeddings in embedded)
     writing.write_embeddings(path, pieces, list(model.get_feature_names_out()), len(corpus))

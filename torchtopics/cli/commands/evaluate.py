@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import torchtopics
 from torchtopics.cli import options, sources
-from torchtopics.cli.runs import run_corpus
+from torchtopics.cli.runs import run_corpus, topic_model
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model = torchtopics.load(arguments.run, arguments.device)
+    model = topic_model(arguments.run, arguments.device)
     corpus = _read(model, arguments, arguments.data)
     scores = model.evaluate(
         corpus,

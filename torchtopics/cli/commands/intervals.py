@@ -7,9 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torchtopics
 from torchtopics.cli import options, sources
-from torchtopics.cli.runs import run_corpus
+from torchtopics.cli.runs import run_corpus, topic_model
 from torchtopics.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     from torchtopics.formats.files import scratch_beside
     from torchtopics.report.intervals import FOLDER, LEVEL, SUMMARY, model_digest, write_intervals
 
-    model, folder = torchtopics.load(arguments.run, arguments.device), Path(arguments.run, FOLDER)
+    model, folder = topic_model(arguments.run, arguments.device), Path(arguments.run, FOLDER)
     if not hasattr(model, "sample_posterior"):
         raise InputError(f"{type(model).__name__} has no sampler. Train with --model lda or gamma-poisson.")
     digest, corpus = model_digest(arguments.run), run_corpus(model, arguments)

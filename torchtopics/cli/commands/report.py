@@ -4,9 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torchtopics
 from torchtopics.cli import flags, options, sources
-from torchtopics.cli.runs import run_corpus, run_settings
+from torchtopics.cli.runs import run_corpus, run_settings, topic_model
 from torchtopics.cli.terminal import say
 from torchtopics.errors import InputError
 
@@ -51,7 +50,7 @@ def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) ->
 def run(arguments: argparse.Namespace) -> None:
     if arguments.out and arguments.out.exists():
         raise InputError(f"{arguments.out} exists. Choose another --out, or remove it first.")
-    model = torchtopics.load(arguments.run, arguments.device)
+    model = topic_model(arguments.run, arguments.device)
     try:
         corpus = run_corpus(model, arguments)
     except InputError as error:

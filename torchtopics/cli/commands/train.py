@@ -1,4 +1,4 @@
-"""Fit a topic model to a file or folder."""
+"""Fit a topic model, or an embedding, to a file or folder."""
 
 import argparse
 from pathlib import Path
@@ -23,12 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checkpoint-seconds", type=float, default=60, metavar="X", help="The time between checkpoints. Default: 60."
     )
-    model = options.add_model_options(parser)
+    model = options.add_model_options(parser, options.TRAINED)
     model.add_argument(
         "--topics",
         type=flags.integer_or_auto,
         metavar="K",
         help="The number of topics. Default: auto, the most that the data support and that recur.",
+    )
+    model.add_argument(
+        "--dimensions", type=flags.integer, metavar="N", help="The vectors' size, for --model embedding. Default: 64."
     )
     model.add_argument(
         "--label-column", type=str, metavar="NAME", help="The column of classes, for --model naive-bayes."
@@ -71,6 +74,10 @@ def run(arguments: argparse.Namespace) -> int:
         if getattr(arguments, name):
             setattr(arguments, name, str(Path(getattr(arguments, name)).absolute()))
     with started(arguments) as read_corpus:
-        from torchtopics.cli.training import train
+        from torchtopics.cli.training import Run
 
-        return train(arguments, read_corpus)
+        if arguments.model == "embedding":
+            from torchtopics.cli.embedding_run import EmbeddingRun
+
+            return EmbeddingRun.train(arguments, read_corpus)
+        return Run.train(arguments, read_corpus)
