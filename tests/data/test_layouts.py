@@ -301,7 +301,7 @@ def test_bad_read_options_are_named(here, options):
         Corpus.read("a.csv", **options)
 
 
-@pytest.mark.parametrize("first", ["Fine", "Great service", "Lovely staff!", "Too slow.", "Parking"])
+@pytest.mark.parametrize("first", ["Fine", "Great service", "Lovely staff!", "Too slow.", "Parking", "the soil"])
 def test_a_short_first_text_is_not_lost_as_a_header(here, first):
     texts = [first, *here.texts, "Parking"]
     assert here.follow(here.write("a.csv", texts), "may have no header", "--no-header").texts == texts

@@ -106,9 +106,12 @@ def _signs_in_wording(row: Cells, below: list[Cells]) -> set[str]:
     cells = _filled(row)
     if any(is_heading(cell) or is_number(cell) or cell.endswith(("?", "？")) for cell in cells):
         return {"heading"}
-    texts = [cell for cell, values, _ in _columns(row, below) if len(row) == 1 or _is_prose(values)]
+    for cell, values, _ in _columns(row, below):
+        is_said_again = cell.islower() and " " in cell and any(cell in value.lower() for value in values)
+        if (len(row) == 1 or _is_prose(values)) and (is_remark(cell) or is_said_again):
+            return {"remark"}
     # A table of one column has no other field in which a text that comes again would differ from a header.
-    return {"remark"} if any(map(is_remark, texts)) or (len(row) == 1 and row in below) else set()
+    return {"remark"} if len(row) == 1 and row in below else set()
 
 
 def _columns(row: Cells, below: list[Cells]) -> Iterator[tuple[str, list[str], int]]:
