@@ -8,6 +8,7 @@ import json
 import re
 import subprocess
 import tempfile
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +20,7 @@ from triton.backends.compiler import GPUTarget
 
 from torchtopics.ops import Counts
 from torchtopics.ops import triton as backend
+from torchtopics.ops.division import Step
 
 
 def launches(n_topics):
@@ -32,6 +34,9 @@ def launches(n_topics):
         backend.curvature(counts, theta, table, theta)
         backend.encode(*sweeps)
         backend.sample(*sweeps, 3.0, 1)
+        short = replace(counts, longest=200)
+        backend.encode(short, *sweeps[1:])
+        backend.step(short, table, theta[0], Step(1.0, *sweeps[3:], 3.0, table[:, 0], table[:, :0], 0.5, 2), 1)
         backend.update(counts.transposed, theta, table, table[:, 0], 0.5, 2)
     return [(kernel, backend.block_shape(kernel, right.shape[1]), rest) for kernel, _, right, *rest in found]
 

@@ -58,7 +58,7 @@ def trainer_on():
     """Builds a trainer whose few steps are of every kind. It starts on the CPU, since `meta` holds no values."""
     from torchtopics.inference.revival import Revival
     from torchtopics.inference.schedule import Schedule
-    from torchtopics.inference.start import start
+    from torchtopics.inference.start import part_topics, start
     from torchtopics.inference.trainer import Trainer
 
     def build(device, module_class, counts, n_topics=5, covariates=None):
@@ -68,7 +68,8 @@ def trainer_on():
         module = module_class.build(
             n_topics, counts.shape[1], {}, None if covariates is None else SimpleNamespace(unknown=0 * covariates[0])
         )
-        start(module, documents, schedule, 0)
+        start(module, documents, schedule)
+        part_topics(module, documents, schedule, 0)
         return Trainer(module.to(device), documents, schedule, 0, [Revival(module, documents, 0)])
 
     return build

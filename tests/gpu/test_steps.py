@@ -50,7 +50,7 @@ def test_steps_on_meta_leave_the_host_alone(triton, trainer_on, planted, model):
     trainer = trainer_on(META, model.module_class, planted(n_docs=100).counts)
     assert backend_for(trainer.module.topics.table) is triton
     schedule = trainer.schedule
-    assert all(kind(schedule.n_steps - 1) for kind in (schedule.trains_encoder, schedule.updates_priors))
+    assert all(kind(schedule.n_steps - 1) for kind in (schedule.takes_elbo, schedule.updates_priors))
     with Watch() as watch:
         for trainer.step in 0, next(filter(schedule.revives, range(schedule.n_steps))), schedule.n_steps - 1:
             figures = trainer.take_step()

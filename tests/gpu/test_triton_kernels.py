@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import torch
 from torchtopics.ops import Counts, log_mixture, reference, sweep
 from torchtopics.ops.counts import PIECE
 from torchtopics.ops.cpu import aligned_width
+from torchtopics.ops.division import Step
 
 # K, and the non-zeros of each row. Long rows start on and off a slot's edge, side by side, and end the batch.
 SHAPES = {
@@ -92,9 +94,29 @@ def test_triton_rows_have_their_own_priors_and_gains(triton, device, ragged, by_
 
 
 @pytest.mark.parametrize("n_corrections", [0, 2])
-def test_triton_encode(triton, device, ragged, n_corrections):
-    counts = Counts.of(ragged([0, 5, PIECE + 3], 300))
+@pytest.mark.parametrize("longest", [PIECE + 3, None], ids=["one launch", "by pieces"])
+def test_triton_encode(triton, device, ragged, n_corrections, longest):
+    counts = replace(Counts.of(ragged([0, 5, PIECE + 3], 300)), longest=longest)
     agree(triton, device, "encode", counts, *factors(counts, 7)[1:], CORRECTIONS[:n_corrections])
+
+
+@pytest.mark.parametrize("longest", [PIECE + 3, None], ids=["one launch", "by pieces"])
+@pytest.mark.parametrize("has_gain", [False, True])
+def test_triton_step(triton, device, ragged, longest, has_gain):
+    counts = replace(Counts.of(ragged([4, 0, 9], 9)), longest=longest)
+    theta, table, scale, prior = factors(counts, 7)
+    parts = theta if has_gain else 1.0, prior, CORRECTIONS[:1], 3.5, table[:, 0].clone(), table[:, :2].clone(), 0.4, 3
+    ours, theirs = (
+        [x.to(device) if torch.is_tensor(x) else x for x in (table, 1 / scale)],
+        [table.double(), 1 / scale.double()],
+    )
+    settings = Step(*(x.to(device) if torch.is_tensor(x) else x for x in parts))
+    close(
+        triton.step(counts.to(device), *ours, settings, 7),
+        reference.step(exact(counts), *theirs, Step(*map(exact, parts)), 7),
+    )
+    for one, other in zip(ours, theirs, strict=True):
+        close(one, other, 1e-3)
 
 
 def test_triton_update(triton, device, case):

@@ -40,9 +40,9 @@ def test_cached_machine_code_is_dropped_when_another_file_of_the_operations_chan
 def test_warming_compiles_just_what_a_fit_calls(corpus, monkeypatch):
     calls, launch = set(), cpu.launch
 
-    def noted(kernel, work, *arguments):
+    def noted(kernel, work, *arguments, **options):
         calls.add((kernel.__name__, *map(numba.typeof, arguments)))
-        launch(kernel, work, *arguments)
+        launch(kernel, work, *arguments, **options)
 
     monkeypatch.setattr(cpu, "launch", noted)
     warming.compile_step()

@@ -35,7 +35,7 @@ from torchtopics.inference.rewording import Rewording
 from torchtopics.inference.schedule import QUICK, Schedule
 from torchtopics.inference.search import Search
 from torchtopics.inference.seeds import Seeds
-from torchtopics.inference.start import start
+from torchtopics.inference.start import part_topics, start
 from torchtopics.inference.themes import find_themes
 from torchtopics.inference.trainer import Callback, Extension, Figures, Stopped, Trainer
 from torchtopics.models.base import TopicModel
@@ -208,10 +208,12 @@ class Fitting:
         # Where a model that could search does not, the default effort is one quick fit.
         schedule = planned(min(effort / QUICK, max(1, effort)) if type(module.train()).searches else effort)
         if not self.initial:
-            start(module, documents, schedule, seed)
+            start(module, documents, schedule)
             module.check(spaced)
             if module.starts_from_search(spaced):
                 schedule = planned(1).searching(effort, documents, n_topics, bool(module.weights()), bool(self.seeds))
+            if self.seeds or not schedule.n_fits:
+                part_topics(module, documents, schedule, seed)
         if self.classes is not None:
             given = [None] * len(corpus) if self.labels is None and self.initial else self.labels
             codes = labels.label_codes(given, self.classes, len(corpus), self.arguments["unlabelled"])

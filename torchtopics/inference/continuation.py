@@ -7,6 +7,7 @@ from torchtopics.inference.trainer import Extension, Trainer
 from torchtopics.models.base import Move, TopicModel
 
 _DRAWS = 4
+_NO_STEP = 2.0**-30
 
 
 class Continuation(Extension):
@@ -45,13 +46,6 @@ class Withheld(Extension):
 
     @torch.no_grad()
     def finish(self, trainer: Trainer) -> None:
-        documents, topics = trainer.documents, trainer.module.topics
-        batch, table = documents.batch(documents.withheld).to(trainer.module.device), topics.pseudo_counts.clone()
-        added = torch.zeros_like(table)
-        for number in range(_DRAWS):  # their mean, as the table is a mean over steps
-            trainer.module.move_topics(
-                batch, Move(1.0, 1.0, trainer.schedule.shrink, (trainer.seed + 7919 * number) % 2**31)
-            )
-            added += topics.pseudo_counts
-            topics.assign(table)
-        topics.assign(table + (added / _DRAWS - topics.full_prior()).clamp_min_(0))
+        # A step that forgets nothing, toward the mean of several draws, as the table is a mean over steps.
+        batch = trainer.documents.batch(trainer.documents.withheld.repeat(_DRAWS)).to(trainer.module.device)
+        trainer.module.move_topics(batch, Move(_NO_STEP, 1 / _NO_STEP / _DRAWS, trainer.schedule.shrink, trainer.seed))

@@ -20,8 +20,9 @@ def elbo_terms(module: TopicModel, batch: Counts) -> tuple[Tensor, Tensor]:
     GPU never waits for the host.
     """
     columns = module.columns_of(batch)
-    guide: Any = poutine.trace(module.whole_guide).get_trace(batch, batch.lengths, **columns)
-    model: Any = poutine.trace(poutine.replay(module.model, guide)).get_trace(batch, lengths=batch.lengths, **columns)
+    guide: Any = poutine.trace(module.document_guide).get_trace(batch, **columns)
+    given = poutine.condition(module.model, guide.nodes["_RETURN"]["value"])
+    model: Any = poutine.trace(poutine.replay(given, guide)).get_trace(batch, lengths=batch.lengths, **columns)
     plate = model.nodes["counts"]["cond_indep_stack"][0].name
     likelihood = divergence = batch.values.new_zeros(())
     model = prune_subsample_sites(model)

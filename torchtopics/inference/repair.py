@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from torchtopics.inference.pooling import sketch
+from torchtopics.inference.pooling import pool, sketch
 from torchtopics.inference.short_fits import Sample
 from torchtopics.ops import Counts
 from torchtopics.ops.reference import TINY
@@ -44,37 +44,52 @@ def repair(sample: Sample, topics: Tensor, n_rounds: int, rng: np.random.Generat
 def _split(sample: Sample, topics: Tensor, batch: Counts, rng: np.random.Generator) -> Tensor:
     """(words, 2 K) two children of each topic. Each leans toward what its parent explains in one document."""
     counts = sample.topic_counts(batch, topics) + 1e-6
-    phi, leanings, children = sample.topics(topics).mean().T, counts**2 / (batch.lengths[:, None] + 1), []
+    phi, children = normalize(topics + sample.prior[:, None], 1, dim=0), []
+    leanings = (counts.square() / (batch.lengths[:, None] + 1)).T.contiguous().cumsum_(1)
     for _ in range(2):
-        # The greatest of weight / Exponential is a draw by weight.
-        rows = (leanings / leanings.new_tensor(rng.standard_exponential(leanings.shape, np.float32))).argmax(0)
+        points = leanings[:, -1:] * leanings.new_tensor(rng.random((len(leanings), 1)))
+        rows = torch.searchsorted(leanings, points)[:, 0].clamp_max(len(counts) - 1)
         words = torch.from_numpy(batch.to_scipy()[rows.cpu().numpy()].toarray()).to(phi).T
         explained = words * phi / (phi @ counts[rows].T + TINY)
         children.append(0.35 * topics + 0.15 * topics.sum(0) * normalize(explained, 1, dim=0))
     return torch.cat(children, 1)
 
 
-def merge_costs(topics: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """(K, K) what is lost by merging each pair of `topics` (words, K), given their counts in two halves of documents.
+def overlaps(topics: Tensor, first: Tensor, second: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """The sizes of `topics` (words, K), and (2, K, K) the products of their roots: in words, and in documents.
+
+    `first` and `second` are their counts in two halves of some documents. Within one half, chance alone would make
+    them look apart.
+    """
+    sizes, words = topics.sum(0).cpu() + TINY, sketch(topics.sqrt())
+    words *= sizes.sqrt()[:, None]
+    together = first.sqrt().T @ second.sqrt()
+    return sizes.numpy(), torch.stack([words @ words.T, ((together + together.T) / 2).cpu()]).numpy()
+
+
+def merge_costs(sizes: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """(K, K) what is lost by merging each pair of topics, from their `overlaps`.
 
     Two topics are one if they have the same words, or if each predicts the other in a document's other half as well as
-    it predicts itself. Within one half, chance alone would make them look apart.
+    it predicts itself.
     """
-    sizes, words = topics.sum(0) + TINY, sketch(topics.sqrt()).to(topics).T
-    together = first.sqrt().T @ second.sqrt()
-    own = together.diagonal().sqrt() + TINY
-    apart = (1 - (together + together.T) / 2 / own / own[:, None]).clamp_min(0.01)
-    costs = sizes * sizes[:, None] / (sizes + sizes[:, None]) * (1 - words.T @ words).clamp_min(0) * apart**2
-    return costs.fill_diagonal_(torch.inf)
+    norms = np.sqrt(products.diagonal(0, 1, 2)) + 1e-12
+    in_words, in_documents = 1 - products / norms[:, None] / norms[:, :, None]
+    costs = sizes * sizes[:, None] / (sizes + sizes[:, None]) * in_words.clip(0) * in_documents.clip(0.01) ** 2
+    np.fill_diagonal(costs, np.inf)
+    return costs
 
 
 def _merge(sample: Sample, grown: Tensor, halves: tuple[Counts, Counts], n_topics: int) -> tuple[Tensor, int]:
-    """K topics, and how many are new. The first K of `grown` are the old ones, which keep their places."""
-    parts = [part.T.contiguous() for part in (grown, *(sample.topic_counts(half, grown) for half in halves))]
-    places, n_seeded = np.arange(grown.shape[1]), sample.extra_prior.shape[1]
+    """K topics, and how many are new. The first K of `grown` are the old ones, which keep their places.
+
+    The roots of a merged pair are taken to be the sum of theirs, so that the documents are visited only once.
+    """
+    sizes, products = overlaps(grown, *(sample.topic_counts(half, grown) for half in halves))
+    places, owners, n_seeded = np.arange(len(sizes)), np.arange(len(sizes)), sample.extra_prior.shape[1]
     while len(places) > n_topics:
-        costs, is_old = merge_costs(*(part.T for part in parts)).cpu().numpy(), places < n_topics
-        costs[np.ix_(is_old, is_old)] *= _OLD_PAIR
+        costs, n_old = merge_costs(sizes, products), np.count_nonzero(places < n_topics)
+        costs[:n_old, :n_old] *= _OLD_PAIR
         costs[:n_seeded, :n_seeded] = np.inf
         partners, into, wanted = costs.argmin(1), np.arange(len(places)), -(-(len(places) - n_topics) // 2)
         is_free, least = np.ones(len(places), bool), costs.min(1)
@@ -84,9 +99,10 @@ def _merge(sample: Sample, grown: Tensor, halves: tuple[Counts, Counts], n_topic
             if wanted and is_free[low] and is_free[high]:
                 is_free[[low, high]], into[high], wanted = False, low, wanted - 1
         kept = into == np.arange(len(places))
-        for part in parts:
+        for part in (sizes[:, None], *products, *products.transpose(0, 2, 1)):
             part[into[~kept]] += part[~kept]
-        parts, places = [part[kept] for part in parts], places[kept]
+        owners = (kept.cumsum() - 1)[into[owners]]
+        sizes, products, places = sizes[kept], products[:, kept].compress(kept, 2), places[kept]
     is_new = places >= n_topics
     places[is_new] = np.setdiff1d(np.arange(n_topics), places)
-    return parts[0][np.argsort(places)].T.contiguous(), int(is_new.sum())
+    return pool([grown], torch.from_numpy(places[owners])[None], n_topics), int(is_new.sum())

@@ -9,6 +9,7 @@ QUICK = 0.2  # the effort of one quick fit, for the models that search
 BATCH_TOKENS_A_TOPIC = 900  # in a short fit, unless the run's own minibatches have fewer
 MAX_BATCH_TOKENS = 2_000_000
 MAX_BATCH_DOCUMENTS = 65_536
+_TOKENS_A_LOOK = 10_000_000  # a long run takes the ELBO more often, since that then costs nothing beside its steps
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Schedule:
     word_prior_power: float  # of a word's frequency
     start_document: float  # the part of a topic's start that is one document
     priors_from: float = 0.75
-    n_encoder_steps: int = 20  # and the first
+    n_encoder_steps: int = 20  # that take the ELBO, and the first
+    encoder_every: int = 1  # of those, trains the encoder by it
     n_prior_steps: int = 16
     learning_rate: float = 0.3  # of the encoder
     least_batches: int = 1  # that keep a minibatch within its limits
@@ -86,7 +88,8 @@ class Schedule:
         does a `seeded` one, whose topics are reviewed before the average and the priors begin.
         """
         learns = learns and not self.n_weight_steps
-        part = min(effort / QUICK, max(learns or seeded, 0.6 * effort ** (0.15 if effort < 1 else 0.75)))
+        pace = effort ** (0.3 / self.brevity if effort < 1 else 0.75)
+        part = min(effort / QUICK, max(learns or seeded, 0.6 * pace))
         n_steps, fit_steps = max(8, round(part * self.n_steps)), max(4, round(64 * min(1, math.sqrt(effort / QUICK))))
         cost = fit_steps * min(1, BATCH_TOKENS_A_TOPIC * n_topics * self.n_batches / documents.n_tokens) / 240
         # A quick fit has further to go from its search, so its steps are larger, unless documents are short.
@@ -97,6 +100,7 @@ class Schedule:
         is_short = self.brevity > 1.5  # half of such a document is too little to judge a repair by
         budget = 2.0 if n_topics > 64 else 3.2 if is_short else 3.5  # in plain fits; less where the rest takes longer
         n_fits = min(28, budget / cost, 4096 / n_topics / (2 - plenty), 190 / math.sqrt(n_topics))
+        tokens = n_steps * documents.n_tokens / self.n_batches
         # A word's repeats, beyond those of chance, are no new evidence.
         repeats = min(0.2, max(0, documents.repetition - 0.05))
         return replace(
@@ -109,13 +113,16 @@ class Schedule:
             priors_from=0.6 * seeded,
             weights_from=0.0,
             n_weight_steps=round(self.n_weight_steps * max(effort, QUICK) ** 0.4),
-            n_averaged=min(n_steps // 2, 64),
+            n_averaged=min(n_steps // 3, 64),
             averaging_power=2.0,
             n_revivals=0,
-            n_encoder_steps=12,
-            n_fits=max(2, round(max(effort, effort**0.7) * n_fits)),
+            n_encoder_steps=round(min(24, max(4, 12 * effort**0.7, tokens / _TOKENS_A_LOOK))),
+            encoder_every=max(1, round(3 * min(1, effort**0.7))),
+            n_prior_steps=max(8, round(self.n_prior_steps * min(1, pace**2))),
+            n_fits=2
+            * max(1, int(min(max(effort, effort ** (0.72 / self.brevity**0.3)) * n_fits, 28 * effort**1.2) / 2 + 0.01)),
             fit_steps=fit_steps,
-            n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.25 and not is_short else 0,
+            n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.4 and not is_short else 0,
         )
 
     def averaging_weight(self, step: int) -> float:
@@ -133,7 +140,7 @@ class Schedule:
     def trains_weights(self, step: int) -> bool:
         return self.remaining(step) > 0 and self._is_among(step, self.n_weight_steps or self.n_steps, self.weights_from)
 
-    def trains_encoder(self, step: int) -> bool:
+    def takes_elbo(self, step: int) -> bool:
         return step == 0 or self._is_among(step, self.n_encoder_steps, 0)
 
     def revives(self, step: int) -> bool:

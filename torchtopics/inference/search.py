@@ -5,6 +5,7 @@ One fit ends in one of many optima, and which one is chance. What most fits shar
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -17,8 +18,6 @@ from torchtopics.inference.schedule import BATCH_TOKENS_A_TOPIC
 from torchtopics.inference.short_fits import Sample
 from torchtopics.inference.trainer import Extension, Trainer
 from torchtopics.inference.unmixing import shrink_under, unmix
-from torchtopics.ops import backend_for, cpu
-from torchtopics.ops.threads import side_by_side
 
 _LEAST_SHRINK = 6.0  # sharper proportions part the topics in fewer steps
 
@@ -35,7 +34,8 @@ class Search(Extension):
         sample = Sample(documents, topics, schedule, trainer.seed, topics.n_topics)
         if not (scale := sample.n_tokens / documents.frequencies[sample.words].sum()):
             return
-        seeded = (topics.pseudo_counts - topics.full_prior())[sample.words, : topics.n_seeded].clamp_min(0) * scale
+        seeded = topics.table[:, : topics.n_seeded] - topics.extra_prior - topics.prior[:, None]
+        seeded = seeded[sample.words].clamp_min(0) * scale
         earlier = [] if self.earlier is None else [self.earlier.to(seeded)[sample.words] * scale]
         found, sketches = pooled_fits(
             sample, topics.n_topics, schedule.n_fits, ranks, seeded, earlier * (schedule.n_fits // 5)
@@ -59,9 +59,10 @@ class Search(Extension):
             module.follow(schedule)
             module.start_priors(schedule, documents.n_tokens / len(documents))
         order = module.places(found.sum(0))
-        table = torch.from_numpy(documents.frequencies).to(found)[:, None] * (found.sum(0) / found.sum())
-        table[sample.words] = found / scale
-        topics.assign(table[:, order] + topics.full_prior())
+        found, table = found.index_select(1, order), topics.pseudo_counts
+        torch.outer(torch.from_numpy(documents.frequencies).to(found), found.sum(0) / found.sum(), out=table)
+        table[sample.words] = found.div_(scale)
+        topics.assign(table.add_(topics.full_prior()))
         topics.recurrence.copy_(recurrence[order.cpu()])
         module.start_weights(lambda size: documents.spaced(size).to(module.device))
         for weight in module.weights():
@@ -84,23 +85,27 @@ def pooled_fits(
     n_batches = min(sample.n_tokens / n_topics / BATCH_TOKENS_A_TOPIC, sample.counts.shape[0] / 32)
     batches = sample.division(int(max(sample.n_large_batches, n_batches)))
 
-    def short_fit(number: int) -> Tensor:
-        if number % ranks.size != ranks.rank:
-            return sample.prior.new_zeros(len(sample.words), n_topics)
-        rng = np.random.default_rng([sample.seed, n_topics, number])
-        start = sample.start(n_topics, rng)
+    def start(rng: np.random.Generator) -> Tensor:
+        topics = sample.start(n_topics, rng)
         if seeded is not None:
-            start[:, :n_seeded] = seeded
-        return sample.fit(start, batches, schedule.fit_steps, 0.75, max(_LEAST_SHRINK, schedule.shrink), rng)
+            topics[:, :n_seeded] = seeded
+        return topics
 
-    fits = (
-        side_by_side(short_fit, range(n_fits))
-        if backend_for(sample.prior) is cpu
-        else list(map(short_fit, range(n_fits)))
+    own = [np.random.default_rng([sample.seed, n_topics, number]) for number in range(ranks.rank, n_fits, ranks.size)]
+    fits = [
+        sample.prior.new_zeros(len(sample.words), n_topics) if ranks.size > 1 else sample.prior for _ in range(n_fits)
+    ]
+    fits[ranks.rank :: ranks.size] = sample.fits(
+        [(partial(start, rng), rng) for rng in own],
+        n_topics,
+        batches,
+        schedule.fit_steps,
+        0.75,
+        max(_LEAST_SHRINK, schedule.shrink),
     )
     ranks.add(*fits)
     fits = [*earlier, *fits]
-    sketches, labels = torch.stack(list(map(pooling.sketch, fits))), torch.arange(n_topics).repeat(len(fits), 1)
+    sketches, labels = pooling.sketch_all(fits), torch.arange(n_topics).repeat(len(fits), 1)
     if n_seeded < n_topics:
         labels[:, n_seeded:] = n_seeded + pooling.cluster(sketches[:, n_seeded:], n_topics - n_seeded)
     return pooling.pool(fits, labels, n_topics), sketches

@@ -1,5 +1,6 @@
 """Short fits of LDA on a sample of the documents and their commonest words. The search is made of them."""
 
+from collections.abc import Callable, Sequence
 from copy import copy
 
 import numpy as np
@@ -12,12 +13,17 @@ from torchtopics.inference.documents import Documents, halve
 from torchtopics.inference.schedule import Schedule
 from torchtopics.inference.start import random_topics
 from torchtopics.models.topics import Topics
-from torchtopics.ops import Counts, backend_for
+from torchtopics.ops import Counts, backend_for, cpu
+from torchtopics.ops.division import Division, Step
+from torchtopics.ops.stacking import stacked_steps, visits
+from torchtopics.ops.threads import side_by_side
 
 _LEAST_TOKENS, _TOKENS_A_TOPIC = 3_000_000, 25_000  # of the sample
 _LEAST_WORDS, _WORDS_A_TOPIC = 4096, 16
 _LEAST_JUDGED, _JUDGED_A_TOPIC = 4096, 24  # documents
+_STACKED_FLOATS = 1 << 27  # of the tables that share launches
 _CORRECTION = (1.3, 1.0, 2.0)  # the encoder's p, a and c, between each two of four sweeps
+_FIT_CORRECTIONS = 1
 
 
 class Sample:
@@ -49,7 +55,7 @@ class Sample:
             float(self.frequencies.sum()),
             min(self.schedule.n_batches, 16, counts.shape[0]),
         )
-        self._divisions: dict[int, list[Counts]] = {}
+        self._divisions: dict[int, Division] = {}
 
     def split(self, fold: int) -> tuple["Sample", tuple[Counts, Counts]]:
         """The sample without a fifth of its documents, or 3,000 of them, and the two halves of those."""
@@ -58,15 +64,13 @@ class Sample:
         rest._hold(take_rows(self.counts, np.sort(np.delete(rows, slice(fold * size, (fold + 1) * size)))))
         return rest, self._halves(rows[fold * size : (fold + 1) * size])
 
-    def division(self, n_batches: int) -> list[Counts]:
+    def division(self, n_batches: int) -> Division:
         if n_batches not in self._divisions:
             order = np.random.default_rng([self.seed, n_batches]).permutation(self.counts.shape[0])
-            batches = [self.batch(order[first::n_batches]) for first in range(n_batches)]
-            self._divisions[n_batches] = [batch for batch in batches if batch.transposed is not None]
+            parts = [np.sort(order[first::n_batches]) for first in range(n_batches)]
+            bounds = np.cumsum([0, *map(len, parts)])
+            self._divisions[n_batches] = Division(take_rows(self.counts, np.concatenate(parts)), bounds)
         return self._divisions[n_batches]
-
-    def batch(self, rows: np.ndarray) -> Counts:
-        return Counts.of(take_rows(self.counts, np.sort(rows))).to(self.device)
 
     def start(self, n_topics: int, rng: np.random.Generator) -> Tensor:
         table = random_topics(self.counts, self.frequencies, n_topics, self.schedule.start_document, rng)
@@ -75,7 +79,7 @@ class Sample:
     def fit(
         self,
         start: Tensor,
-        batches: list[Counts],
+        batches: Division,
         n_steps: int,
         step: float,
         shrink: float,
@@ -83,30 +87,63 @@ class Sample:
         prior: Tensor | None = None,
     ) -> Tensor:
         """Take some steps from the topics at `start`. Returns the mean of the last quarter."""
-        topics, n_topics = self.topics(start), start.shape[1]
-        prior, kernels = self.doc_prior(n_topics) if prior is None else prior, backend_for(topics.table)
-        step *= min(1, max(0.3, (len(batches[0]) / n_topics) ** 0.5))  # or it would forget topics that a batch lacks
-        order = np.concatenate([rng.permutation(len(batches)) for _ in range(-(-n_steps // len(batches)))])
-        averaged, total = range(n_steps - 1, 3 * n_steps // 4 - 1, -2), torch.zeros_like(topics.table)
-        for number, seed in enumerate(rng.integers(2**31, size=n_steps).tolist()):
-            batch = batches[order[number]]
-            _, theta = kernels.sample(batch, topics.table, 1 / topics.totals, prior, self.corrections, shrink, seed)
-            topics.update(batch, theta, step, len(batches))
-            if number in averaged:
-                total += topics.table
-        return (total[:, :n_topics] / len(averaged) - topics.full_prior()).clamp_min_(0)
+        return self.fits([(lambda: start, rng)], start.shape[1], batches, n_steps, step, shrink, prior)[0]
+
+    def fits(
+        self,
+        starts: Sequence[tuple[Callable[[], Tensor], np.random.Generator]],
+        n_topics: int,
+        batches: Division,
+        n_steps: int,
+        step: float,
+        shrink: float,
+        prior: Tensor | None = None,
+    ) -> list[Tensor]:
+        """`fit` from each of some `starts`. On the CPU each has a core, and on a card they share its launches."""
+        prior = self.doc_prior(n_topics) if prior is None else prior
+        step *= min(1, max(0.3, (batches.bounds[1] / n_topics) ** 0.5))  # or it would forget topics that a batch lacks
+        settings = Step(
+            1.0, prior, self.corrections[:_FIT_CORRECTIONS], shrink, self.prior, self.extra_prior, step, len(batches)
+        )
+        averaged = np.isin(np.arange(n_steps), range(n_steps - 1, 3 * n_steps // 4 - 1, -2))
+
+        def mean(total: Tensor) -> Tensor:
+            counts = total[..., :n_topics] / averaged.sum() - self.prior[:, None]
+            counts[..., : self.extra_prior.shape[1]] -= self.extra_prior
+            return counts.clamp_min_(0)
+
+        def alone(job: tuple[Callable[[], Tensor], np.random.Generator]) -> Tensor:
+            table, rng = self._table(job[0]()), job[1]
+            plan = np.column_stack([visits(len(batches), n_steps, rng), rng.integers(2**31, size=n_steps), averaged])
+            return mean(cpu.steps(batches, table, table.sum(0)[:n_topics], settings, plan))
+
+        if backend_for(self.prior) is cpu:
+            batches.words  # noqa: B018  made once, before the threads ask for it
+            return side_by_side(alone, starts)
+        size, found = max(1, _STACKED_FLOATS // (len(self.words) * n_topics)), []
+        for first in range(0, len(starts), size):
+            tables = self._table(torch.stack([start() for start, _ in starts[first : first + size]]))
+            found += mean(stacked_steps(batches, tables, settings, averaged, starts[first][1]))
+        return found
 
     def topic_counts(self, batch: Counts, counts: Tensor, prior: Tensor | None = None) -> Tensor:
         """(documents, K) the tokens that each of the topics `counts` explains."""
-        topics, prior = self.topics(counts), self.doc_prior(counts.shape[1]) if prior is None else prior
-        return backend_for(topics.table).encode(batch, topics.table, 1 / topics.totals, prior, self.corrections)
+        (table, scale), prior = self.factors(counts), self.doc_prior(counts.shape[1]) if prior is None else prior
+        return backend_for(table).encode(batch, table, scale, prior, self.corrections)
 
-    def topics(self, counts: Tensor) -> Topics:
-        with self.device:
-            topics = Topics(counts.shape[1], len(self.words))
-        topics.prior, topics.extra_prior = self.prior, self.extra_prior
-        topics.assign(counts + topics.full_prior())
-        return topics
+    def factors(self, counts: Tensor) -> tuple[Tensor, Tensor]:
+        """The kernels' table and scale."""
+        table = self._table(counts)
+        return table, table.sum(0)[: counts.shape[1]].reciprocal()
+
+    def _table(self, counts: Tensor) -> Tensor:
+        """(..., words, W) with the priors."""
+        n_topics, width = counts.shape[-1], cpu.aligned_width(counts.shape[-1])
+        table = cpu.new_table(counts.numel() // n_topics, width, self.device).view(*counts.shape[:-1], width)
+        torch.add(counts, self.prior[:, None], out=table[..., :n_topics])
+        if n_seeded := self.extra_prior.shape[1]:
+            table[..., :n_seeded] += self.extra_prior
+        return table
 
     def doc_prior(self, n_topics: int) -> Tensor:
         return self.prior.new_full((n_topics,), self.schedule.prior_total / n_topics)

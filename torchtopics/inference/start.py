@@ -9,12 +9,18 @@ from torchtopics.inference.schedule import Schedule
 from torchtopics.models.base import TopicModel
 
 
-def start(module: TopicModel, documents: Documents, schedule: Schedule, seed: int) -> None:
-    """Set the priors that are not fixed, and start each topic as noise and one random document."""
+def start(module: TopicModel, documents: Documents, schedule: Schedule) -> None:
+    """Set the priors that are not fixed, and start every topic as the whole corpus."""
     topics, frequencies = module.topics, documents.frequencies
     module.start_priors(schedule, documents.n_tokens / len(documents))
     if "topic_word_prior" not in module.fixed:
         topics.prior.copy_(torch.from_numpy(word_prior(frequencies, schedule)))
+    topics.assign((torch.from_numpy(frequencies / topics.n_topics).to(topics.prior) + topics.prior)[:, None])
+
+
+def part_topics(module: TopicModel, documents: Documents, schedule: Schedule, seed: int) -> None:
+    """Make each topic noise and one random document, where no search will give them."""
+    topics, frequencies = module.topics, documents.frequencies
     pool = documents.read(documents.sample(max(1024, 4 * topics.n_topics), seed))
     table = random_topics(pool, frequencies, topics.n_topics, schedule.start_document, np.random.default_rng(seed))
     topics.assign(torch.from_numpy(table).to(module.device).add_(topics.prior[:, None]))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ from torchtopics.inference.elbo import elbo_terms, per_token
 from torchtopics.inference.schedule import Schedule
 from torchtopics.models.base import Move, TopicModel, gradients
 from torchtopics.models.randomness import seeded
+from torchtopics.ops.cpu import new_table
+from torchtopics.ops.threads import by_rows
 
 Figures = dict[str, float]
 Callback = Callable[["Trainer", Figures], None]
@@ -74,7 +77,7 @@ class Trainer:
         own = module.weights()
         others = [one for one in module.parameters() if one.requires_grad and not any(one is w for w in own)]
         self.encoder_adam, self.weight_adam = Adam(others, (0.7, 0.9), 1e-3), Adam(own, (0.8, 0.95), 1e-6)
-        self.average = torch.zeros_like(module.topics.table)
+        self.average = new_table(len(module.topics.table), module.topics.table.shape[1], module.device)
         self._stopping = False
 
     def _follow(self, schedule: Schedule) -> None:
@@ -144,16 +147,16 @@ class Trainer:
             ranks.add(statistics)
             module.update_priors(statistics)
         if schedule.is_averaged(step):
-            self.average.lerp_(module.topics.table, schedule.averaging_weight(step))
+            by_rows(partial(Tensor.lerp_, weight=schedule.averaging_weight(step)), self.average, module.topics.table)
         self.step += 1
         if self.step == schedule.n_steps:
             module.topics.assign(self.average[:, : module.topics.n_topics])
             for extension in self.extensions:
                 extension.after_last_move(self)
         measured = {}
-        if schedule.trains_encoder(step):
+        if schedule.takes_elbo(step):
             with self.averaged():
-                measured = self._train_encoder(own_seed)
+                measured = self._take_elbo(own_seed)
         for extension in self.extensions if measured or schedule.updates_priors(step) else ():
             extension.after_learning(self)
         return measured
@@ -170,13 +173,16 @@ class Trainer:
         finally:
             topics.table, topics.totals = table, totals
 
-    def _train_encoder(self, seed: int) -> dict[str, Tensor]:
-        with torch.enable_grad(), seeded(seed, self.module.device):
+    def _take_elbo(self, seed: int) -> dict[str, Tensor]:
+        number, since = divmod(len(self.history), self.schedule.encoder_every)
+        trains = not since and (self.step < self.schedule.n_steps or self.schedule.encoder_every == 1)
+        with torch.set_grad_enabled(trains), seeded(seed, self.module.device):
             likelihood, divergence = elbo_terms(self.module, self.encoder_batch)
-            slopes = gradients(likelihood - divergence, self.encoder_adam.weights)
+            slopes = gradients(likelihood - divergence, self.encoder_adam.weights) if trains else []
         terms = torch.stack([likelihood, divergence])
         self.ranks.average(terms)
-        self.encoder_adam.step(slopes, len(self.history) + 1, self.schedule.learning_rate, self.ranks)
+        if trains:
+            self.encoder_adam.step(slopes, number + 1, self.schedule.learning_rate, self.ranks)
         return per_token("train", (terms[0], terms[1]), self.encoder_batch)
 
     def state(self) -> dict[str, Tensor]:

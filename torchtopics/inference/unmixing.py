@@ -33,10 +33,11 @@ def unmix(sample: Sample, topics: Tensor, rng: np.random.Generator) -> tuple[Ten
     mixing, prior = _mixing(topics), sample.doc_prior(n_topics)
     if mixing.median(1).values.median() * (n_topics - 1) < _LEAST_MIXED:
         return topics, None
+    first = batches.stacked(np.zeros(1, int)).to(sample.device)
     for number in range(_ROUNDS):
         pure = torch.linalg.lstsq(mixing.cpu(), normalize(topics, 1, dim=0).T.cpu(), driver="gelsd").solution
         pure = normalize(pure.T.to(topics).clamp_min(0), 1, dim=0) * topics.sum(0)
-        last, prior = prior, _prior(sample, pure, batches[0], prior)
+        last, prior = prior, _prior(sample, pure, first, prior)
         if number == 0 and prior.median() < _LEAST_PRIOR:
             return topics, None
         if prior.sum() > 0.75 * length:  # the documents cannot tell so large a prior from a larger one

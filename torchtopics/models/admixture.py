@@ -25,6 +25,7 @@ from torchtopics.models.topics import Topics
 from torchtopics.models.wording import Tall
 from torchtopics.ops import Counts, backend_for, log_mixture
 from torchtopics.ops.collapsed import refine as converge
+from torchtopics.ops.division import Step
 from torchtopics.ops.reference import shrunk
 
 _CHECKED_DOCUMENTS = 61, 13  # unlike the usual numbers of topics, so that a tensor with its axes mixed up fails
@@ -83,14 +84,20 @@ class Admixture(TopicModel):
         if running.get() is None:  # or else the program that runs this guide draws these two last
             program = Program(self, Counts.of(counts, covariates), self.conjugate)
             poutine.block(program.guide, hide_fn=lambda _: self.is_users("guide"))()
+            self.topics.guide()
             self._finish_guide(program)
         else:
             self.structure.guide(self.doc_topic_prior, lambda: self._unshrunk(running.get()), covariates)
 
     def whole_guide(self, counts: Any, lengths: Tensor | None = None, covariates: Tensor | None = None) -> None:
-        program = Program(self, Counts.of(counts, covariates), self.conjugate)
+        self.topics.guide()
+        self.document_guide(Counts.of(counts, covariates))
+
+    def document_guide(self, counts: Counts, **columns: Tensor) -> dict[str, Tensor]:
+        program = Program(self, counts, self.conjugate)
         program.guide()
         self._finish_guide(program)
+        return {"topics": self.topics.stand_in()}
 
     def topic_counts(self, counts: Any) -> Tensor:
         """(documents, K) the tokens that each topic explains under `doc_topic_prior`, for a subclass's own guide.
@@ -197,11 +204,22 @@ class Admixture(TopicModel):
         program = Program(self, batch if len(batch) else self._probe(), self.conjugate)
         if not self._take_shared(program):
             self._traced(program, move.seed)
+        program.is_idle, topics = not len(batch), self.topics
+        if (prior := program.prior) is not None and len(batch) and not program.observes:
+            inputs = (
+                prior.gain,
+                prior.shape,
+                self.encoder.kept_corrections(),
+                move.shrink,
+                topics.prior,
+                topics.extra_prior,
+            )
+            settings = Step(*inputs, move.step, move.weight)
+            program.swept = backend_for(topics.table).step(batch, topics.table, topics.totals, settings, move.seed)
+            return program
         if program.prior is not None:
-            gain = program.prior.gain
-            if program.observes:
-                with seeded(move.seed ^ 1, self.device):
-                    gain = self._gain(program)
+            with seeded(move.seed ^ 1, self.device):
+                gain = self._gain(program)
             program.swept, theta = backend_for(self.topics.table).sample(
                 *self._through(program.batch, program.prior.shape, gain),
                 self.encoder.corrections(),
@@ -215,7 +233,6 @@ class Admixture(TopicModel):
             with seeded(move.seed ^ 1, self.device):
                 theta = self._posterior(program).sample() / self.topics.totals
         self.topics.update(batch, theta[: len(batch)], move.step, move.weight)
-        program.is_idle = not len(batch)
         return program
 
     def draw(self, tall: Tall, table: Tensor, totals: Tensor, shrink: float, seed: int) -> Tensor:
@@ -235,11 +252,9 @@ class Admixture(TopicModel):
 
     @torch.enable_grad()
     def prior_statistics(self, batch: Counts, found: Program, move: Move) -> Tensor:
-        """(2, priors, K) the two sides of Minka's update, from the ELBO, wherever the model uses its priors."""
-        if self.structure.prevalence is not None:  # the priors are the population's
-            found = copy(found)
-            found.latents = {}
-            found.batch = Counts.of(found.batch, found.batch.values.new_zeros(len(found.batch), 0))
+        """(2, priors, K) the two sides of Minka's update, wherever the model uses its priors."""
+        if not self.is_users("model") and (prior := self.shared_prior()) is not None and found.swept is not None:
+            return prior.minka_sides(found.swept[: len(batch)])  # under `prevalence`, these are the population's
         priors = [self.get_buffer(name).requires_grad_() for name in self.priors]
         try:
             slopes, costs = (torch.stack(gradients(value, priors)) for value in self._elbo(found, move))
@@ -301,12 +316,8 @@ class Admixture(TopicModel):
         with seeded(move.seed if found.prior is not None else move.seed ^ 2, self.device):
             if found.prior is None and found.given is None:
                 program.drawn = self.conjugate.log_normal(*self._laplace(found, _SLIGHT_SHRINK, _NEWTON_STEPS)).sample()
-            if self.is_users("model") or self.is_users("guide") or self._has_tilt(program.batch):
-                with Scaled(program, weight):
-                    elbo = -Trace_ELBO().differentiable_loss(lambda: program.model(program.drawn, words), program.guide)
-            else:  # the words are the only site, and Pyro would make a GPU wait
-                program.model()
-                elbo = weight * words().sum()
+            with Scaled(program, weight):
+                elbo = -Trace_ELBO().differentiable_loss(lambda: program.model(program.drawn, words), program.guide)
         return elbo, weight * costs[0].sum()
 
     def _reading(self) -> _Reading:
@@ -315,7 +326,7 @@ class Admixture(TopicModel):
         if last is None or (last.prior is not None and last.versions != self._versions()):
             with torch.inference_mode(False), torch.no_grad():
                 probe = self._probe()
-                probe = probe if self.structure.prevalence is None else Counts.of(probe, probe.values.new_zeros(2, 0))
+                probe = Counts.of(probe, probe.values.new_zeros(2, 0)) if self.structure.is_used else probe
                 program = self._traced(Program(self, probe, self.conjugate), 0)
             parts = [] if program.prior is None or program.latents else list(vars(program.prior).values())
             shared = self.conjugate(*map(Tensor.detach, parts)) if parts and max(map(Tensor.dim, parts)) == 1 else None
@@ -347,7 +358,6 @@ class Admixture(TopicModel):
                 program.model()
             plate = pyro.plate(program.plate, len(program.batch), device=str(self.device))
             posterior = self._posterior(program) if program.given is None else None
-        self.topics.guide()
         if posterior is not None:
             with plate:
                 pyro.sample("doc_topics", posterior)

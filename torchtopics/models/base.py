@@ -73,6 +73,11 @@ class TopicModel(nn.Module):
         """`guide`, with the sites that it leaves to the class that it inherits from."""
         self.guide(*arguments, **options)
 
+    def document_guide(self, counts: Counts, **columns: Tensor) -> dict[str, Tensor]:
+        """`whole_guide`. It may leave out sites that all documents share, and return their values instead."""
+        self.whole_guide(counts, counts.lengths, **columns)
+        return {}
+
     def forward(self, counts: Counts, refine: bool = False) -> Tensor:
         """(documents, K) embeddings."""
         raise NotImplementedError

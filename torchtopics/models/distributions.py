@@ -33,9 +33,14 @@ class _Factorized(TorchDistribution):
 
     def _log_kernel(self, counts: Counts) -> Tensor:
         """sum_v x log(theta . phi_v) - log x!"""
-        if self.wording is None:
-            return log_mixture(counts, self.doc_topics, self.topics.T) - counts.log_factorials
-        return self.wording.log_mixture(counts, self._yields(), self.topics) - counts.log_factorials
+        source = getattr(self.topics, "source", None)  # see `Topics.stand_in`
+        if self.wording is not None:
+            values = self.wording.log_mixture(counts, self._yields(), self.topics if source is None else source.mean())
+        elif source is None:
+            values = log_mixture(counts, self.doc_topics, self.topics.T)
+        else:
+            values = log_mixture(counts, self.doc_topics / source.totals, source.table)
+        return values - counts.log_factorials
 
     def _yields(self) -> Tensor:
         """(documents, K) the expected tokens of each topic, up to the likelihood's factor."""

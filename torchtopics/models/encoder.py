@@ -39,10 +39,18 @@ class SweepEncoder(nn.Module):
         self.register_buffer("log_shrink", torch.tensor(1.5, dtype=torch.float32).log())
         self.register_buffer("bounds", torch.stack([least, most]))
         self.register_buffer("settling", torch.tensor(_SETTLING, dtype=torch.float32))
+        self._kept: tuple[tuple[object, ...], Tensor] | None = None
 
     def corrections(self) -> Tensor:
         """(sweeps - 1, 3) the learned p, a and c."""
         return self.bounds[0].lerp(self.bounds[1], self.correction_logits.sigmoid())
+
+    def kept_corrections(self) -> Tensor:
+        """`corrections` for a training step, worked out only when they have changed."""
+        version = self.correction_logits.device, self.correction_logits.data_ptr(), self.correction_logits._version
+        if self._kept is None or self._kept[0] != version:
+            self._kept = version, self.corrections().detach()
+        return self._kept[1]
 
     @property
     def shrink(self) -> Tensor:

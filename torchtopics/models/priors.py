@@ -64,6 +64,10 @@ class Prior:
         """
         raise NotImplementedError
 
+    def minka_sides(self, topic_counts: Tensor) -> Tensor:
+        """(2, parameters, K) those two parts of the gradient, summed over documents that all share this prior."""
+        raise NotImplementedError
+
     def bound_terms(self, shape: Tensor, lengths: Tensor) -> Tensor:
         """(documents,) the terms of the mean-field bound at the posterior `shape` that are this family's own."""
         raise NotImplementedError
@@ -95,6 +99,10 @@ class DirichletPrior(Prior):
     def summed_out(self, topic_counts: Tensor) -> tuple[Tensor, Tensor]:
         cost = log_rising(self.shape.sum(-1), topic_counts.sum(1))
         return log_rising(self.shape, topic_counts).sum(1) - cost, cost
+
+    def minka_sides(self, topic_counts: Tensor) -> Tensor:
+        cost = _rising_slope(self.shape.sum(), topic_counts.sum(1))
+        return torch.stack([_rising_slope(self.shape, topic_counts), cost.expand_as(self.shape)])[:, None]
 
     def bound_terms(self, shape: Tensor, lengths: Tensor) -> Tensor:
         total, prior = shape.sum(1), self.shape.to(shape).sum()
@@ -139,6 +147,11 @@ class GammaPrior(Prior):
         cost = a * torch.log1p(1 / b.detach()) + (a.detach() + n) * torch.log1p(b)
         return (log_rising(a, n) - a * torch.log1p(1 / b) - n * torch.log1p(b)).sum(1), cost.sum(1)
 
+    def minka_sides(self, topic_counts: Tensor) -> Tensor:
+        a, b, size = self.shape, self.rate, len(topic_counts)
+        costs = size * torch.log1p(1 / b), (size * a + topic_counts.sum(0)) / (1 + b)
+        return torch.stack([_rising_slope(a, topic_counts), size * a / b, *costs]).view(2, 2, -1)
+
     def bound_terms(self, shape: Tensor, lengths: Tensor) -> Tensor:
         return -(self.shape.to(shape) * (1 / self.rate.to(shape)).log1p()).sum() - (lengths + 1).lgamma()
 
@@ -160,8 +173,15 @@ def prior_draws(prior: Tensor, topic_counts: Tensor) -> Tensor:
 
     That is the gradient of `log_rising` for the log of the prior, and the numerator of Minka's update.
     """
-    later = torch.digamma(prior + topic_counts.clamp_min(1)) - torch.digamma(prior + 1)
-    return topic_counts.clamp_max(1).sum(0) + prior * later.sum(0)
+    return prior * _rising_slope(prior, topic_counts)
+
+
+def _rising_slope(prior: Tensor, counts: Tensor) -> Tensor:
+    """The gradient of `log_rising`, summed over the documents."""
+    ends = torch.cat([counts.clamp_min(1), counts.new_ones(1, *counts.shape[1:])]).add_(prior)
+    inverses = ends.reciprocal()
+    digammas = ends.log_().addcmul_(inverses, inverses + 6, value=-1 / 12)  # by Stirling's series
+    return (digammas[:-1] - digammas[-1]).sum(0).addcdiv_(counts.clamp_max(1).sum(0), prior)
 
 
 def _by_row(parameter: Tensor) -> Tensor:

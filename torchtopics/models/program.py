@@ -49,7 +49,7 @@ class Program(Messenger):
         self.swept: Tensor | None = None
         self.drawn: Tensor | None = None
         self.observes, self.is_idle, self.learning, self.plate = False, False, False, ""
-        self.topics: Tensor | None = None  # stands in for phi, which would take V x K to work out
+        self.topics: Tensor | None = None
         self._seen: set[str] | None = None  # the model's sites so far, while it runs
 
     def guide(self) -> None:
@@ -69,8 +69,7 @@ class Program(Messenger):
             words: Gives the factor, (documents,), that stands in for the site `counts`. Without it, that is hidden.
         """
         if self.topics is None:
-            topics = self.module.topics
-            self.topics = topics.totals.new_full((), torch.nan).expand(topics.n_topics, topics.n_words)
+            self.topics = self.module.topics.stand_in()
         seen: set[str] = set()
         self._value, self._words, self._seen = doc_topics, words, seen
         self._call(self.module.model, self.module.columns_of(self.batch))

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from torchtopics.ops import Counts, backend_for
-from torchtopics.ops.cpu import aligned_width
+from torchtopics.ops.cpu import aligned_width, new_table
+from torchtopics.ops.reference import add_extra_prior
 
 MAX_TOPICS = 10_000
 CONJUGATE: Any = {"conjugate": True}  # marks the sites that `Topics.update` is the inference for
@@ -35,7 +36,7 @@ class Topics(nn.Module):
     def __init__(self, n_topics: int, n_words: int) -> None:
         super().__init__()
         self.n_topics, self.n_words = n_topics, n_words
-        self.register_buffer("table", torch.zeros(n_words, aligned_width(n_topics), dtype=torch.float32))
+        self.register_buffer("table", new_table(n_words, aligned_width(n_topics), torch.get_default_device()))
         self.register_buffer("totals", torch.ones(n_topics, dtype=torch.float32))
         self.register_buffer("prior", torch.ones(n_words, dtype=torch.float32))
         self.register_buffer("extra_prior", torch.zeros(n_words, 0, dtype=torch.float32))
@@ -60,6 +61,12 @@ class Topics(nn.Module):
     def mean(self) -> Tensor:
         """(K, V) phi at its posterior mean."""
         return (self.pseudo_counts / self.totals).T
+
+    def stand_in(self) -> Tensor:
+        """(K, V) not a number, in place of phi, which takes V x K to work out. The likelihoods read its `source`."""
+        topics: Any = self.totals.new_full((), torch.nan).expand(self.n_topics, self.n_words)
+        topics.source = self
+        return topics
 
     def word_counts(self) -> Tensor:
         """(V,) the training tokens of each word."""
@@ -100,9 +107,7 @@ class Topics(nn.Module):
         A word's count is shared among the topics in proportion to `theta` (rows, K) times its row of the table.
         """
         self.totals.copy_(backend_for(self.table).update(batch.transposed, theta, self.table, self.prior, step, weight))
-        if self.n_seeded:
-            self.table[:, : self.n_seeded].add_(self.extra_prior, alpha=step)
-            self.totals[: self.n_seeded].add_(self.extra_prior.sum(0), alpha=step)
+        add_extra_prior(self.table, self.totals, self.extra_prior, step)
 
     def blend(self, expected: Tensor, step: float, weight: float) -> None:
         """The move of `update`, toward expected counts (V, K) that the caller has worked out."""

@@ -129,7 +129,7 @@ class Tall:
             keys, columns = occurs.nonzero()[:, 0], occurs.cumsum(0, dtype=torch.int32)[keys] - 1
         else:
             keys, columns = keys.unique(return_inverse=True)
-        counts = Counts(batch.offsets, columns.int(), batch.values, len(keys))
+        counts = Counts(batch.offsets, columns.int(), batch.values, len(keys), None, batch.longest)
         batch = Counts.of(batch, None if covariates is None else covariates[:, : worded.wording.first])
         return cls(batch, counts, cells[keys % max(1, len(cells))], keys // max(1, len(cells)), own)
 

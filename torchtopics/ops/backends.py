@@ -15,6 +15,7 @@ from torch import Tensor
 from torchtopics.errors import InputError
 from torchtopics.ops import cpu, reference
 from torchtopics.ops.counts import Counts
+from torchtopics.ops.division import Step
 
 
 class Backend(Protocol):
@@ -45,6 +46,12 @@ class Backend(Protocol):
         """Move `table` in place by `step` toward `prior` (V,) + `weight` x the expected counts at `theta` (rows, K).
 
         `words` is the transposed batch. Returns the table's new column sums, (K,).
+        """
+
+    def step(self, counts: Counts, table: Tensor, totals: Tensor, settings: Step, seed: int) -> Tensor:
+        """`sample` and `update` in one, which keeps the `totals` (K,) too. Returns the topic counts.
+
+        Among hundreds of topics, it may hold a document to its leading ones after the first sweep.
         """
 
 

@@ -22,6 +22,7 @@ class Counts:
     values: Tensor  # (non-zeros,) floating point
     n_columns: int
     covariates: Tensor | None = None  # (rows, P) what else is known of each row
+    longest: int | None = None  # no row has more non-zeros, if the host knows that
 
     @classmethod
     def of(cls, matrix: Any, covariates: Any = None) -> "Counts":
@@ -35,7 +36,7 @@ class Counts:
             matrix = matrix.tocsr()
             parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
             offsets, columns, values = (torch.from_numpy(np.require(part, kind, ["C", "W"])) for part, kind in parts)
-            return cls(offsets, columns, values, matrix.shape[1])
+            return cls(offsets, columns, values, matrix.shape[1], None, int(np.diff(matrix.indptr).max(initial=0)))
         cells = torch.as_tensor(matrix)
         kind = torch.float64 if cells.dtype == torch.float64 else torch.float32
         if cells.layout == torch.sparse_csr and not cells.is_cpu:  # as it stands, so that the host need not wait
@@ -70,7 +71,9 @@ class Counts:
     def map(self, move: Callable[[Tensor], Tensor]) -> "Counts":
         """The counts that `move` makes of each of the tensors."""
         covariates = None if self.covariates is None else move(self.covariates)
-        return Counts(move(self.offsets), move(self.columns), move(self.values), self.n_columns, covariates)
+        return Counts(
+            move(self.offsets), move(self.columns), move(self.values), self.n_columns, covariates, self.longest
+        )
 
     def take(self, rows: Tensor, size: int) -> "Counts":
         """Some `rows`, which hold `size` non-zeros. The caller knows that, so the host need not wait to learn it."""
@@ -80,7 +83,7 @@ class Counts:
         places = (starts - offsets[:-1]).repeat_interleave(sizes, output_size=size)
         places += torch.arange(size, device=places.device)
         covariates = None if self.covariates is None else self.covariates[rows]
-        return Counts(offsets, self.columns[places], self.values[places], self.n_columns, covariates)
+        return Counts(offsets, self.columns[places], self.values[places], self.n_columns, covariates, self.longest)
 
     def to_scipy(self) -> scipy.sparse.csr_array:
         offsets = self.offsets.int() if len(self.values) < 2**31 else self.offsets

@@ -9,7 +9,7 @@ from numba import types
 from torch import Tensor
 
 from torchtopics.ops.counts import Counts
-from torchtopics.ops.cpu_kernels import mix
+from torchtopics.ops.cpu_draws import mix
 from torchtopics.ops.gibbs import LEAST_LOG, LEAST_WEIGHT, OWN_PRIOR, Chains
 from torchtopics.ops.simd import (
     LANES,

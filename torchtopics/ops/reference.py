@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchtopics.ops.counts import Counts
+from torchtopics.ops.division import Step
 
 NAME = "torch"
 TINY = 1e-20  # guards a logarithm or a division, and is far from zero in float32
@@ -86,3 +87,17 @@ def update(words: Counts, theta: Tensor, table: Tensor, prior: Tensor, step: flo
     topics = table[:, : theta.shape[1]]
     expected = topics * walk(words, topics, theta)[1]
     return topics.lerp_(prior[:, None] + weight * expected, step).sum(0)
+
+
+def step(counts: Counts, table: Tensor, totals: Tensor, settings: Step, seed: int) -> Tensor:
+    scale = settings.gain / totals
+    found, theta = sample(counts, table, scale, settings.prior, settings.corrections, settings.shrink, seed)
+    totals.copy_(update(counts.transposed, theta, table, settings.word_prior, settings.size, settings.weight))
+    add_extra_prior(table, totals, settings.extra_prior, settings.size)
+    return found
+
+
+def add_extra_prior(table: Tensor, totals: Tensor, extra_prior: Tensor, step: float) -> None:
+    if n_seeded := extra_prior.shape[1]:
+        table[..., :n_seeded].add_(extra_prior, alpha=step)
+        totals[..., :n_seeded].add_(extra_prior.sum(0), alpha=step)

@@ -4,12 +4,14 @@ numba's own vectoriser reduces every short dot product alone and leaves `exp` an
 the vector form outright. LLVM splits them to fit whatever registers the processor has.
 """
 
+import ctypes
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
@@ -22,6 +24,8 @@ intrinsic: Any = numba.extending.intrinsic  # its stubs keep the typing context,
 njit: Any = numba.njit  # its stubs lack the options on wrappers
 # Only kernels call these, and the wrappers for Python and C would take as long to compile as the functions do.
 inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+called = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)  # compiled once for all callers
 
 
 class Lanes(types.Type):
@@ -133,9 +137,38 @@ def if_less(_: Any, x: Any, y: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def lanes_less(_: Any, x: Any, y: Any) -> Any:
+    """A bit for each lane in which x < y."""
+
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", x, y), ir.IntType(LANES)), ir.IntType(64))
+
+    return _lanewise(emit, floats, types.int64, x, y)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Its place."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+@intrinsic
 def totals(_: Any, vectors: Any) -> Any:
     """The sums of a tuple of 2, 4, 8 or 16 vectors, in the first lanes of one."""
     return floats(vectors), lambda _, builder, __, args: _fold(builder, cgutils.unpack_tuple(builder, args[0]))
+
+
+@intrinsic
+def four(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Four numbers in the first lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = _FLOATS(None)
+        for place, value in enumerate(args):
+            vector = builder.insert_element(vector, value, _INT(place))
+        return vector
+
+    return floats(*[types.float32] * 4), generate
 
 
 @intrinsic
@@ -170,6 +203,16 @@ def scratch(_: Any, count: Any) -> Any:
         return memory
 
     return _pointer(types.int64), generate
+
+
+@intrinsic
+def registers(_: Any) -> Any:
+    """Room for eight vectors. Where every index into it is a constant, it is never in memory."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(cgutils.alloca_once(builder, _FLOATS, 8), _FLOAT.as_pointer())
+
+    return _pointer(), generate
 
 
 def _lanes_at(builder: Any, pointer: Any, index: Any) -> Any:
@@ -216,6 +259,23 @@ def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
         return builder.atomic_rmw("add", builder.gep(data, [args[1]]), args[2], "seq_cst")
 
     return types.int64(counters, types.int64, types.int64), generate
+
+
+@intrinsic
+def peek(_: Any, counters: Any, index: Any) -> Any:
+    """`counters[index]`, and with it all that a thread wrote before it added to that."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(counters)(context, builder, args[0]).data
+        return builder.load_atomic(builder.gep(data, [args[1]]), "acquire", 8)
+
+    return types.int64(counters, types.int64), generate
+
+
+_yield = ctypes.WinDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+binding.add_symbol("torchtopics_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
+give_way = types.ExternalFunction("torchtopics_yield", types.int32())
+"""Let another thread have the core, if one wants it."""
 
 
 @inlined

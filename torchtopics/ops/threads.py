@@ -19,9 +19,11 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from torchtopics.ops.simd import fetch_add, inlined, njit
+from torchtopics.ops.simd import fetch_add, give_way, inlined, njit, peek
 
 _WORK_PER_THREAD = 200_000  # multiply-adds; less is done before another thread has woken
+_FLOATS_PER_THREAD = 1 << 20
+_DONE = 16  # the place in a queue that counts finished items, on another cache line than the claims
 _allowed: ContextVar[int] = ContextVar("allowed", default=0)
 
 
@@ -58,6 +60,20 @@ def claim(queue: Any, size: int, n_rows: int) -> tuple[int, int]:
     return first, min(first + size, n_rows)
 
 
+@inlined
+def finish_item(queue: Any) -> int:
+    """Count an item as done, and claim the next. A kernel whose items come in stages takes the first by `claim`."""
+    fetch_add(queue, _DONE, 1)
+    return fetch_add(queue, 0, 1)
+
+
+@inlined
+def await_items(queue: Any, n_items: int) -> None:
+    """Only items that a thread is working on are waited for, so a thread that starts late holds nobody up."""
+    while peek(queue, _DONE) < n_items:
+        give_way()
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """A forked child has none of its parent's threads, so each process has a pool of its own."""
@@ -92,25 +108,45 @@ def kernel_threads() -> Iterator[None]:
         _allowed.reset(token)
 
 
-def launch(function: Callable[..., None], work: int, *arguments: Any) -> None:
-    """Call `function(queue, *arguments)` on as many threads as `work` multiply-adds can keep busy."""
+def launch(function: Callable[..., None], work: int, *arguments: Any, awaits: bool = False) -> None:
+    """Call `function(queue, *arguments)` on as many threads as `work` multiply-adds can keep busy.
+
+    A function that `awaits` its items returns only when all are done, which is quicker than waking for the others.
+    """
     n_threads = min(_allowed.get() or torch.get_num_threads(), work // _WORK_PER_THREAD)
-    queue = np.zeros(1, np.int64)
+    queue = np.zeros(_DONE + 1, np.int64)
     others = [_pool(os.getpid()).submit(function, queue, *arguments) for _ in range(n_threads - 1)]
     function(queue, *arguments)
     for other in others:
-        if not other.cancel():
+        if not other.cancel() and not awaits:
             other.result()
 
 
 def side_by_side(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """`work` on each item, with a core for each. Small kernels gain more from that than from sharing their rows out."""
+    """`work` on each item, with a core for each. Small kernels gain more from that than from sharing their rows out.
 
-    def alone(item: Any) -> Any:
-        _allowed.set(1)
+    Items that are too few to go round get several cores each.
+    """
+    items, n_threads = list(items), _allowed.get() or torch.get_num_threads()
+    if min(len(items), n_threads) <= 1:
+        return list(map(work, items))
+    context, n_last = copy_context(), len(items) % n_threads
+
+    def alone(place: int) -> Any:
+        _allowed.set(n_threads // n_last if place >= len(items) - n_last else 1)
         with kernel_threads(), torch.no_grad():
-            return work(item)
+            return work(items[place])
 
-    context = copy_context()
-    with ThreadPoolExecutor(_allowed.get() or torch.get_num_threads(), "torchtopics") as pool:
-        return list(pool.map(lambda item: context.copy().run(alone, item), items))
+    with ThreadPoolExecutor(n_threads, "torchtopics") as pool:
+        return list(pool.map(lambda place: context.copy().run(alone, place), range(len(items))))
+
+
+def by_rows(work: Callable[..., Any], *tensors: torch.Tensor) -> None:
+    """`work` in place on some tensors. If they are large and on the host, each core takes some of their rows."""
+    n_parts = min(_allowed.get() or 1, tensors[0].numel() // _FLOATS_PER_THREAD) if tensors[0].is_cpu else 1
+    if n_parts <= 1:
+        work(*tensors)
+    else:
+        side_by_side(
+            lambda parts: work(*parts), zip(*(tensor.tensor_split(n_parts) for tensor in tensors), strict=True)
+        )

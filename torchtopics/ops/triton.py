@@ -11,8 +11,11 @@ from torch import Tensor
 from torchtopics.ops import triton_kernels as kernels
 from torchtopics.ops.counts import Counts
 from torchtopics.ops.cpu import aligned_width
+from torchtopics.ops.division import Step
+from torchtopics.ops.reference import add_extra_prior
 
 NAME = "triton"
+_LONGEST_WHOLE = 4096  # non-zeros. One program walks that many in about the time of the launches that it saves.
 _WARP_FLOATS = 32 * 16  # of a tile: sixteen a thread, so that a multiprocessor's registers hold many warps
 
 
@@ -42,6 +45,18 @@ def _padded(matrix: Tensor) -> Tensor:
     return (torch.nn.functional.pad(matrix.float(), (0, missing)) if missing else matrix.float()).contiguous()
 
 
+def _check(counts: Counts, left: Tensor, right: Tensor) -> None:
+    """The kernels check no bounds."""
+    if counts.shape != (left.shape[0], right.shape[0]) or left.shape[1] > right.shape[1]:
+        raise ValueError(f"counts of shape {tuple(counts.shape)} do not fit factors of {left.shape} and {right.shape}")
+    if not counts.values.device == left.device == right.device:
+        raise ValueError(f"counts on {counts.values.device} do not fit factors on {left.device} and {right.device}")
+
+
+def _sparse(counts: Counts) -> tuple[Tensor, ...]:
+    return counts.offsets.contiguous(), counts.columns.contiguous(), counts.values.float().contiguous()
+
+
 def _over_rows(
     kernel: Any,
     counts: Counts,
@@ -52,14 +67,9 @@ def _over_rows(
     directions: Tensor | None = None,
 ) -> None:
     """Fill the slots of the long rows, and then run `kernel` on every row. `right` is padded."""
-    # The kernels check no bounds.
-    if counts.shape != (left.shape[0], right.shape[0]) or left.shape[1] > right.shape[1]:
-        raise ValueError(f"counts of shape {tuple(counts.shape)} do not fit factors of {left.shape} and {right.shape}")
-    if not counts.values.device == left.device == right.device:
-        raise ValueError(f"counts on {counts.values.device} do not fit factors on {left.device} and {right.device}")
+    _check(counts, left, right)
     n_slots, width = counts.slot_owners.shape[0], right.shape[1]
-    sparse = counts.offsets.contiguous(), counts.columns.contiguous(), counts.values.float().contiguous()
-    shared = *sparse, left, left.stride(0), left.shape[1], right, width, right.new_empty(n_slots, width)
+    shared = *_sparse(counts), left, left.stride(0), left.shape[1], right, width, right.new_empty(n_slots, width)
     _launch(kernels.pieces, n_slots if n_slots > 1 else 0, right, *shared, slot_logs, directions, counts.slot_owners)
     _launch(kernel, len(counts), right, *shared, *arguments)
 
@@ -79,43 +89,58 @@ def curvature(counts: Counts, theta: Tensor, table: Tensor, direction: Tensor) -
     return out
 
 
-def _sweeps(
-    counts: Counts,
-    table: Tensor,
-    scale: Tensor,
-    prior: Tensor,
-    corrections: Tensor,
-    draws: Tensor | None,
-    shrink: float,
-    seed: int,
-) -> Tensor:
-    """A sweep is a launch of its own, since all the pieces of a long document must end before the next begins."""
-    table, corrections, shape = _padded(table), corrections.float().contiguous(), (len(counts), prior.shape[-1])
-    scale, prior = scale.float().contiguous(), prior.float().contiguous()
+def _sweeps(counts: Counts, table: Tensor, step: Step, draws: Tensor | None, seed: int, totals: Any = None) -> Tensor:
+    """With a very long document, each sweep has its own launches, since all its pieces must end before the next."""
+    table, corrections, prior = _padded(table), step.corrections.float().contiguous(), step.prior.float().contiguous()
+    shape, is_whole = (len(counts), prior.shape[-1]), counts.longest is not None and counts.longest <= _LONGEST_WHOLE
+    scale: Any = step.gain.float().contiguous() if isinstance(step.gain, Tensor) else None
+    if totals is not None and not is_whole:
+        scale = totals.reciprocal() if scale is None else scale / totals
+    strides = [0 if part is None else part.expand(shape).stride(0) for part in (scale, prior)]  # 0 if rows share one
+    by_row, ending = (scale, strides[0], prior, strides[1]), (float(step.shrink), int(seed))
+    if is_whole:
+        _check(counts, prior.expand(shape), table)
+        out = table.new_empty(shape)
+        arguments = *_sparse(counts), shape[1], table, table.shape[1], *by_row, corrections, len(corrections), out
+        _launch(kernels.sweeps, len(counts), table, *arguments, draws, *ending, totals)
+        return out
     theta = (prior * scale).expand(shape)
-    by_row = scale, scale.expand(shape).stride(0), prior, prior.expand(shape).stride(0)  # 0 where all rows share one
-    for number in range(corrections.shape[0] + 1):
-        out = table.new_empty(theta.shape)
-        ending = (corrections, number, out, None) if number < corrections.shape[0] else (None, number, out, draws)
-        _over_rows(kernels.sweep, counts, theta, table, *by_row, *ending, shrink, seed)
+    for number in range(len(corrections) + 1):
+        out = table.new_empty(shape)
+        results = (corrections, number, out, None) if number < len(corrections) else (None, number, out, draws)
+        _over_rows(kernels.sweep, counts, theta, table, *by_row, *results, *ending)
         theta = out
     return theta
 
 
 def encode(counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, corrections: Tensor) -> Tensor:
-    return _sweeps(counts, table, scale, prior, corrections, None, 0.0, 0)
+    return _sweeps(counts, table, Step(scale, prior, corrections), None, 0)
 
 
 def sample(
     counts: Counts, table: Tensor, scale: Tensor, prior: Tensor, corrections: Tensor, shrink: float, seed: int
 ) -> tuple[Tensor, Tensor]:
-    draws = table.new_empty(len(counts), prior.shape[-1])
-    return _sweeps(counts, table, scale, prior, corrections, draws, float(shrink), int(seed)), draws
+    draws = table.new_empty(len(counts), aligned_width(table.shape[1]))
+    return _sweeps(counts, table, Step(scale, prior, corrections, shrink), draws, seed), draws[:, : prior.shape[-1]]
+
+
+def _move(
+    words: Counts, padded: Tensor, table: Tensor, totals: Tensor, prior: Tensor, step: float, weight: float
+) -> Tensor:
+    if not table.is_contiguous() or table.shape[1] < len(totals):
+        raise ValueError("a table that is updated in place must be contiguous, with a column for each topic")
+    topics, prior = table[:, : len(totals)], prior.float().expand(table.shape[0]).contiguous()
+    _over_rows(kernels.update, words, topics, padded, prior, float(step), float(step * weight))
+    return torch.sum(topics, 0, out=totals)
 
 
 def update(words: Counts, theta: Tensor, table: Tensor, prior: Tensor, step: float, weight: float) -> Tensor:
-    if not table.is_contiguous() or table.shape[1] < theta.shape[1]:
-        raise ValueError("a table that is updated in place must be contiguous, with a column for each topic")
-    topics, prior = table[:, : theta.shape[1]], prior.float().expand(table.shape[0]).contiguous()
-    _over_rows(kernels.update, words, topics, _padded(theta), prior, float(step), float(step * weight))
-    return table.sum(0)[: theta.shape[1]]
+    return _move(words, _padded(theta), table, table.new_empty(theta.shape[1]), prior, step, weight)
+
+
+def step(counts: Counts, table: Tensor, totals: Tensor, settings: Step, seed: int) -> Tensor:
+    draws = table.new_empty(len(counts), aligned_width(table.shape[1]))
+    found = _sweeps(counts, table, settings, draws, seed, totals)
+    _move(counts.transposed, draws, table, totals, settings.word_prior, settings.size, settings.weight)
+    add_extra_prior(table, totals, settings.extra_prior, settings.size)
+    return found

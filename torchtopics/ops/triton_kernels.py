@@ -3,7 +3,7 @@
 Each multiplies a row of `left` (rows, K), at any row stride, with the rows of `right` (columns, W) that its non-zeros
 name. `right` is C-ordered, and W is a multiple of sixteen, so that it is read sixteen bytes at a time.
 
-No program walks more than `PIECE` non-zeros. A longer row is cut every `PIECE` non-zeros from its start. `pieces` sums
+But for `sweeps`, no program walks over `PIECE` non-zeros. A longer row is cut every `PIECE` of them. `pieces` sums
 all but the first piece, each into a slot of its own. A second kernel, with a program for each row, walks the first
 piece and adds the slots. The piece that starts at non-zero i has slot i // PIECE, so the number of slots follows from
 the number of non-zeros, and the host need not know how long the rows are.
@@ -150,6 +150,26 @@ def _gamma(shape, row, k):
     return centre * root * root * root * tl.exp(tl.maximum(tl.log(second) / shape, -20.0))
 
 
+@triton.jit
+def _corrected(theta, gradient, scale, prior, correction):
+    """The next sweep's theta x scale, by the p, a and c at `correction`."""
+    power, trust, discount = tl.load(correction), tl.load(correction + 1), tl.load(correction + 2)
+    topic_counts = theta * gradient
+    corrected = topic_counts * tl.exp((power - 1) * tl.log(gradient * scale + TINY))
+    corrected *= tl.sum(topic_counts, 0) / (tl.sum(corrected, 0) + TINY)
+    return (trust * prior + _shrunk(corrected, discount)) * scale
+
+
+@triton.jit
+def _store_results(topic_counts, scale, prior, row, n_topics, width, out, draws, shrink, seed, TOPICS: tl.constexpr):
+    """`draws` are padded with zeros, since `update` gathers their rows."""
+    k = tl.arange(0, TOPICS)
+    tl.store(out + row * n_topics + k, topic_counts, k < n_topics)
+    if draws is not None:
+        drawn = scale * _gamma(prior + _shrunk(topic_counts, shrink), row + seed, k)
+        tl.store(draws + row * width + k, drawn, k < width)
+
+
 @triton.jit(do_not_specialize=["stride", "n_topics", "scale_stride", "prior_stride", "number", "seed"])
 def sweep(
     offsets, columns, values, left, stride, n_topics, right, width, slot_sums,
@@ -167,18 +187,40 @@ def sweep(
     _, gradient = _walk_row(offsets, columns, values, row, theta, None, right, width, None, slot_sums, ENTRIES, TOPICS)
     scale = _row(scales, row, scale_stride, n_topics, TOPICS)
     prior = tl.load(priors + row * prior_stride + k, real, 1.0)
-    topic_counts = theta * gradient
     if corrections is not None:
-        power = tl.load(corrections + 3 * number)
-        trust = tl.load(corrections + 3 * number + 1)
-        discount = tl.load(corrections + 3 * number + 2)
-        corrected = topic_counts * tl.exp((power - 1) * tl.log(gradient * scale + TINY))
-        corrected *= tl.sum(topic_counts, 0) / (tl.sum(corrected, 0) + TINY)
-        tl.store(out + cells, (trust * prior + _shrunk(corrected, discount)) * scale, real)
+        tl.store(out + cells, _corrected(theta, gradient, scale, prior, corrections + 3 * number), real)
     else:
-        tl.store(out + cells, topic_counts, real)
-        if draws is not None:
-            tl.store(draws + cells, scale * _gamma(prior + _shrunk(topic_counts, shrink), row + seed, k), real)
+        _store_results(theta * gradient, scale, prior, row, n_topics, width, out, draws, shrink, seed, TOPICS)
+
+
+@triton.jit(do_not_specialize=["n_topics", "scale_stride", "prior_stride", "n_corrections", "seed"])
+def sweeps(
+    offsets, columns, values, n_topics, right, width,
+    scales, scale_stride, priors, prior_stride, corrections, n_corrections, out, draws, shrink, seed,
+    totals, ENTRIES: tl.constexpr, TOPICS: tl.constexpr,
+):  # fmt: skip
+    """All of `sweep` in one launch, for rows that are short enough for one program to walk each whole.
+
+    The scale is divided by the `totals` (K,), if there are any. With those, `scales` may be None.
+    """
+    row, k = tl.program_id(0).to(tl.int64), tl.arange(0, TOPICS)
+    first, last = tl.load(offsets + row), tl.load(offsets + row + 1)
+    scale = tl.where(k < n_topics, 1.0, 0.0) if scales is None else _row(scales, row, scale_stride, n_topics, TOPICS)
+    if totals is not None:
+        scale /= tl.load(totals + k, k < n_topics, 1.0)
+    prior = tl.load(priors + row * prior_stride + k, k < n_topics, 1.0)
+    theta, gradient = prior * scale, tl.zeros([TOPICS], tl.float32)
+    number = 0
+    while number <= n_corrections:
+        if number > 0:
+            theta = _corrected(theta, gradient, scale, prior, corrections + 3 * (number - 1))
+        sums, start = tl.zeros([ENTRIES, TOPICS], tl.float32), first
+        while start < last:
+            sums += _walk_piece(columns, values, start, last, theta, None, right, width, False, ENTRIES, TOPICS)[1]
+            start += PIECE
+        gradient = tl.sum(sums, 0)
+        number += 1
+    _store_results(theta * gradient, scale, prior, row, n_topics, width, out, draws, shrink, seed, TOPICS)
 
 
 @triton.jit(do_not_specialize=["stride", "n_topics"])

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from torchtopics.ops import cpu, cpu_kernels
+from torchtopics.ops import cpu, cpu_steps
 from torchtopics.ops.counts import Counts
 from torchtopics.ops.threads import awaits_caching
 
@@ -12,13 +12,12 @@ from torchtopics.ops.threads import awaits_caching
 def is_due(device: Any) -> bool:
     """Whether a fit on the device of this name would begin by compiling. It does not start CUDA."""
     on_cpu = device == "cpu" or (device == "auto" and not torch.cuda.device_count())
-    return on_cpu and awaits_caching(cpu_kernels.encode)
+    return on_cpu and awaits_caching(cpu_steps.steps)
 
 
 def compile_step() -> None:
     counts, table, ones = _one_word()
     cpu.sample(counts, table, ones, ones, torch.ones(1, 3), 1.0, 0)
-    cpu.update(counts, table.clone(), table, ones[:1], 1.0, 1.0)
 
 
 def compile_gradients() -> None:
