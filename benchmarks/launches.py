@@ -29,6 +29,13 @@ FREE = {"empty", "new_empty", "empty_like", "lift_fresh", "_unsafe_view", "scala
 PARTS = ("_take_elbo", "prior_statistics", "move_topics", "repair", "pooled_fits", "begin", "take_step")
 
 
+def part_of_fit():
+    frame = sys._getframe()
+    while frame and frame.f_code.co_name not in PARTS:
+        frame = frame.f_back
+    return frame.f_code.co_name if frame else "other"
+
+
 class Tally(TorchDispatchMode):
     def __init__(self):
         super().__init__()
@@ -40,10 +47,7 @@ class Tally(TorchDispatchMode):
         return operation(*args, **kwargs or {})
 
     def add(self):
-        frame = sys._getframe()
-        while frame and frame.f_code.co_name not in PARTS:
-            frame = frame.f_back
-        self.counts[frame.f_code.co_name if frame else "other"] += not self.is_paused
+        self.counts[part_of_fit()] += not self.is_paused
 
     @contextmanager
     def paused(self):
@@ -52,13 +56,18 @@ class Tally(TorchDispatchMode):
         self.is_paused = before
 
     def on_meta(self, value, is_transposed=False):
-        """A batch is counted once for being cut from the corpus, or for being transposed."""
+        """A batch is counted once for being transposed, cut from the corpus, or uploaded."""
         if isinstance(value, Step):
             return replace(value, **{one.name: self.on_meta(getattr(value, one.name)) for one in fields(value)})
         if isinstance(value, Counts) and value not in self.copies:
             with self.paused():
                 own = self.copies[value] = value.to(torch.device("meta"))
-            _ = replace(own).transposed if is_transposed else own.take(own.offsets[1:], len(own.values))
+            if is_transposed:
+                _ = replace(own).transposed
+            elif part_of_fit() == "move_topics":
+                own.take(own.offsets[1:], len(own.values))
+            else:
+                own.map(torch.clone)
         with self.paused():
             return (
                 self.copies[value]

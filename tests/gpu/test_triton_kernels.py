@@ -210,9 +210,9 @@ def test_triton_kernels_compile_for_sm_80_and_sm_90(triton):
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     printed = subprocess.check_output([sys.executable, script], env=environment, text=True)
     compiled = [json.loads(line) for line in printed.splitlines()]
-    kernels = {"pieces", "walk", "sweep", "update"}
+    kernels = {"pieces", "walk", "sweep", "sweeps", "update"}
     assert {(one["kernel"], one["sm"]) for one in compiled} == {(name, sm) for name in kernels for sm in (80, 90)}
-    assert len(compiled) == 2 * 9, "an argument that changes from step to step would compile a kernel again"
+    assert len(compiled) == 2 * 11, "an argument that changes from step to step would compile a kernel again"
     for one in compiled:
         assert one["spilled_bytes"] == one["atomics"] == 0, one
         assert one["wide_loads"], one

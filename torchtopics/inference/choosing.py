@@ -7,7 +7,7 @@ from torch import Tensor
 from torchtopics.inference import pooling
 from torchtopics.inference.documents import Documents
 from torchtopics.inference.ranks import ALONE
-from torchtopics.inference.repair import merge_costs, overlaps
+from torchtopics.inference.repair import merge_costs
 from torchtopics.inference.schedule import Schedule
 from torchtopics.inference.search import pooled_fits
 from torchtopics.inference.short_fits import Sample
@@ -64,10 +64,7 @@ def _supported(sample: Sample, topics: Tensor, held_out: tuple[Counts, Counts]) 
     base, score = (_log_likelihood(sample, one, held_out) for one in (topics.sum(1, keepdim=True), topics))
     counts = [sample.topic_counts(half, topics) for half in sample.judged(topics.shape[1])]
     while (n_topics := topics.shape[1]) > 2:
-        costs = (
-            torch.from_numpy(merge_costs(*overlaps(topics, *counts)))
-            + torch.full((n_topics, n_topics), torch.inf).tril()
-        )
+        costs = torch.from_numpy(merge_costs(topics, *counts)) + torch.full((n_topics, n_topics), torch.inf).tril()
         pairs = [divmod(place, n_topics) for place in costs.flatten().argsort()[:_TRIED_PAIRS].tolist()]
         for pair in [*pairs, (None, int(topics.sum(0).argmin()))]:
             merged = _merged(topics, *pair)

@@ -15,7 +15,7 @@ from torchtopics.ops.cpu import aligned_width
 from torchtopics.ops.reference import GATHERED_ON_CARD
 
 # How many of each are alive at a step's peak.
-_TABLES = 5  # (V, W): the table, its running sum, and the ELBO's normalised, padded and unpadded copies
+_TABLES = 3  # (V, W): the table, its running mean, and a copy while the topics are started or put in order
 _DOCUMENT_TABLES = 6  # (rows, W): topic counts, and the terms of the priors' step
 _BYTES_PER_ENTRY = 64  # a minibatch, its transpose, and the sort between them
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")

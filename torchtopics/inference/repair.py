@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from torchtopics.inference.pooling import pool, sketch
+from torchtopics.inference.pooling import sketch
 from torchtopics.inference.short_fits import Sample
 from torchtopics.ops import Counts
 from torchtopics.ops.reference import TINY
@@ -55,40 +55,27 @@ def _split(sample: Sample, topics: Tensor, batch: Counts, rng: np.random.Generat
     return torch.cat(children, 1)
 
 
-def overlaps(topics: Tensor, first: Tensor, second: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """The sizes of `topics` (words, K), and (2, K, K) the products of their roots: in words, and in documents.
-
-    `first` and `second` are their counts in two halves of some documents. Within one half, chance alone would make
-    them look apart.
-    """
-    sizes, words = topics.sum(0).cpu() + TINY, sketch(topics.sqrt())
-    words *= sizes.sqrt()[:, None]
-    together = first.sqrt().T @ second.sqrt()
-    return sizes.numpy(), torch.stack([words @ words.T, ((together + together.T) / 2).cpu()]).numpy()
-
-
-def merge_costs(sizes: np.ndarray, products: np.ndarray) -> np.ndarray:
-    """(K, K) what is lost by merging each pair of topics, from their `overlaps`.
+def merge_costs(topics: Tensor, first: Tensor, second: Tensor) -> np.ndarray:
+    """(K, K) what is lost by merging each pair of `topics` (words, K), given their counts in two halves of documents.
 
     Two topics are one if they have the same words, or if each predicts the other in a document's other half as well as
-    it predicts itself.
+    it predicts itself. Within one half, chance alone would make them look apart.
     """
-    norms = np.sqrt(products.diagonal(0, 1, 2)) + 1e-12
-    in_words, in_documents = 1 - products / norms[:, None] / norms[:, :, None]
-    costs = sizes * sizes[:, None] / (sizes + sizes[:, None]) * in_words.clip(0) * in_documents.clip(0.01) ** 2
+    sizes, words = topics.sum(0).numpy(force=True) + TINY, sketch(topics.sqrt())
+    together, alike = (first.sqrt().T @ second.sqrt()).numpy(force=True), (words @ words.T).numpy()
+    own = np.sqrt(together.diagonal()) + TINY
+    apart = (1 - (together + together.T) / 2 / own / own[:, None]).clip(0.01)
+    costs = sizes * sizes[:, None] / (sizes + sizes[:, None]) * (1 - alike).clip(0) * apart**2
     np.fill_diagonal(costs, np.inf)
     return costs
 
 
 def _merge(sample: Sample, grown: Tensor, halves: tuple[Counts, Counts], n_topics: int) -> tuple[Tensor, int]:
-    """K topics, and how many are new. The first K of `grown` are the old ones, which keep their places.
-
-    The roots of a merged pair are taken to be the sum of theirs, so that the documents are visited only once.
-    """
-    sizes, products = overlaps(grown, *(sample.topic_counts(half, grown) for half in halves))
-    places, owners, n_seeded = np.arange(len(sizes)), np.arange(len(sizes)), sample.extra_prior.shape[1]
+    """K topics, and how many are new. The first K of `grown` are the old ones, which keep their places."""
+    parts = torch.cat([grown.T, *(sample.topic_counts(half, grown).T for half in halves)], 1)
+    places, n_seeded, sizes = np.arange(grown.shape[1]), sample.extra_prior.shape[1], [len(grown), *map(len, halves)]
     while len(places) > n_topics:
-        costs, n_old = merge_costs(sizes, products), np.count_nonzero(places < n_topics)
+        costs, n_old = merge_costs(*parts.T.split(sizes)), np.count_nonzero(places < n_topics)
         costs[:n_old, :n_old] *= _OLD_PAIR
         costs[:n_seeded, :n_seeded] = np.inf
         partners, into, wanted = costs.argmin(1), np.arange(len(places)), -(-(len(places) - n_topics) // 2)
@@ -99,10 +86,8 @@ def _merge(sample: Sample, grown: Tensor, halves: tuple[Counts, Counts], n_topic
             if wanted and is_free[low] and is_free[high]:
                 is_free[[low, high]], into[high], wanted = False, low, wanted - 1
         kept = into == np.arange(len(places))
-        for part in (sizes[:, None], *products, *products.transpose(0, 2, 1)):
-            part[into[~kept]] += part[~kept]
-        owners = (kept.cumsum() - 1)[into[owners]]
-        sizes, products, places = sizes[kept], products[:, kept].compress(kept, 2), places[kept]
+        parts[into[~kept]] += parts[np.flatnonzero(~kept)]
+        parts, places = parts[np.flatnonzero(kept)], places[kept]
     is_new = places >= n_topics
     places[is_new] = np.setdiff1d(np.arange(n_topics), places)
-    return pool([grown], torch.from_numpy(places[owners])[None], n_topics), int(is_new.sum())
+    return parts[np.argsort(places), : len(grown)].T.contiguous(), int(is_new.sum())

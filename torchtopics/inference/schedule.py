@@ -41,6 +41,7 @@ class Schedule:
     brevity: float = 1.0  # from 1 for long documents to 2 for titles
     n_fits: int = 0  # of the search
     fit_steps: int = 0
+    fit_sweeps: int = 4
     n_repairs: int = 0
 
     @classmethod
@@ -118,10 +119,12 @@ class Schedule:
             n_revivals=0,
             n_encoder_steps=round(min(24, max(4, 12 * effort**0.7, tokens / _TOKENS_A_LOOK))),
             encoder_every=max(1, round(3 * min(1, effort**0.7))),
+            learning_rate=0.7,  # its steps are few
             n_prior_steps=max(8, round(self.n_prior_steps * min(1, pace**2))),
             n_fits=2
             * max(1, int(min(max(effort, effort ** (0.72 / self.brevity**0.3)) * n_fits, 28 * effort**1.2) / 2 + 0.01)),
             fit_steps=fit_steps,
+            fit_sweeps=3 if effort > 2 * QUICK else 2,  # two predict as well, and three find more of the small topics
             n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.4 and not is_short else 0,
         )
 

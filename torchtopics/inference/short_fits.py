@@ -23,7 +23,6 @@ _LEAST_WORDS, _WORDS_A_TOPIC = 4096, 16
 _LEAST_JUDGED, _JUDGED_A_TOPIC = 4096, 24  # documents
 _STACKED_FLOATS = 1 << 27  # of the tables that share launches
 _CORRECTION = (1.3, 1.0, 2.0)  # the encoder's p, a and c, between each two of four sweeps
-_FIT_CORRECTIONS = 1
 
 
 class Sample:
@@ -103,7 +102,14 @@ class Sample:
         prior = self.doc_prior(n_topics) if prior is None else prior
         step *= min(1, max(0.3, (batches.bounds[1] / n_topics) ** 0.5))  # or it would forget topics that a batch lacks
         settings = Step(
-            1.0, prior, self.corrections[:_FIT_CORRECTIONS], shrink, self.prior, self.extra_prior, step, len(batches)
+            1.0,
+            prior,
+            self.corrections[: self.schedule.fit_sweeps - 1],
+            shrink,
+            self.prior,
+            self.extra_prior,
+            step,
+            len(batches),
         )
         averaged = np.isin(np.arange(n_steps), range(n_steps - 1, 3 * n_steps // 4 - 1, -2))
 

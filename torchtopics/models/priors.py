@@ -101,8 +101,8 @@ class DirichletPrior(Prior):
         return log_rising(self.shape, topic_counts).sum(1) - cost, cost
 
     def minka_sides(self, topic_counts: Tensor) -> Tensor:
-        cost = _rising_slope(self.shape.sum(), topic_counts.sum(1))
-        return torch.stack([_rising_slope(self.shape, topic_counts), cost.expand_as(self.shape)])[:, None]
+        slopes = _rising_slope(*(torch.cat([x, x.sum(-1, keepdim=True)], -1) for x in (self.shape, topic_counts)))
+        return torch.stack([slopes[:-1], slopes[-1].expand_as(self.shape)])[:, None]
 
     def bound_terms(self, shape: Tensor, lengths: Tensor) -> Tensor:
         total, prior = shape.sum(1), self.shape.to(shape).sum()
