@@ -124,7 +124,7 @@ class Schedule:
             n_fits=2
             * max(1, int(min(max(effort, effort ** (0.72 / self.brevity**0.3)) * n_fits, 28 * effort**1.2) / 2 + 0.01)),
             fit_steps=fit_steps,
-            fit_sweeps=3 if effort > 2 * QUICK else 2,  # two predict as well, and three find more of the small topics
+            fit_sweeps=4 if effort > 2 * QUICK else 2,  # two predict as well, but miss more of the small topics
             n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.4 and not is_short else 0,
         )
 

@@ -71,6 +71,9 @@ class Sample:
             self._divisions[n_batches] = Division(take_rows(self.counts, np.concatenate(parts)), bounds)
         return self._divisions[n_batches]
 
+    def batch(self, rows: np.ndarray) -> Counts:
+        return Counts.of(take_rows(self.counts, np.sort(rows))).to(self.device)
+
     def start(self, n_topics: int, rng: np.random.Generator) -> Tensor:
         table = random_topics(self.counts, self.frequencies, n_topics, self.schedule.start_document, rng)
         return torch.from_numpy(table).to(self.device)
@@ -126,7 +129,7 @@ class Sample:
         if backend_for(self.prior) is cpu:
             batches.words  # noqa: B018  made once, before the threads ask for it
             return side_by_side(alone, starts)
-        size, found = max(1, _STACKED_FLOATS // (len(self.words) * n_topics)), []
+        size, found = max(1, _STACKED_FLOATS // (len(self.words) * n_topics)), list[Tensor]()
         for first in range(0, len(starts), size):
             tables = self._table(torch.stack([start() for start, _ in starts[first : first + size]]))
             found += mean(stacked_steps(batches, tables, settings, averaged, starts[first][1]))

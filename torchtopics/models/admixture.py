@@ -253,8 +253,8 @@ class Admixture(TopicModel):
     @torch.enable_grad()
     def prior_statistics(self, batch: Counts, found: Program, move: Move) -> Tensor:
         """(2, priors, K) the two sides of Minka's update, wherever the model uses its priors."""
-        if not self.is_users("model") and (prior := self.shared_prior()) is not None and found.swept is not None:
-            return prior.minka_sides(found.swept[: len(batch)])  # under `prevalence`, these are the population's
+        if not self.is_users("model") and (shared := self.shared_prior()) is not None and found.swept is not None:
+            return shared.minka_sides(found.swept[: len(batch)])  # under `prevalence`, these are the population's
         priors = [self.get_buffer(name).requires_grad_() for name in self.priors]
         try:
             slopes, costs = (torch.stack(gradients(value, priors)) for value in self._elbo(found, move))

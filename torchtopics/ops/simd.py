@@ -272,7 +272,10 @@ def peek(_: Any, counters: Any, index: Any) -> Any:
     return types.int64(counters, types.int64), generate
 
 
-_yield = ctypes.WinDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _yield = ctypes.WinDLL("kernel32").SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
 binding.add_symbol("torchtopics_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
 give_way = types.ExternalFunction("torchtopics_yield", types.int32())
 """Let another thread have the core, if one wants it."""

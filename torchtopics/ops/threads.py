@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -19,12 +19,12 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
+from torchtopics.formats.threads import allowed
 from torchtopics.ops.simd import fetch_add, give_way, inlined, njit, peek
 
 _WORK_PER_THREAD = 200_000  # multiply-adds; less is done before another thread has woken
 _FLOATS_PER_THREAD = 1 << 20
 _DONE = 16  # the place in a queue that counts finished items, on another cache line than the claims
-_allowed: ContextVar[int] = ContextVar("allowed", default=0)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -98,14 +98,14 @@ def kernel_threads() -> Iterator[None]:
     After each parallel operation OpenMP's workers spin for milliseconds, on the cores that the next kernel needs.
     They also hang in a forked child. The limit is local to the calling thread.
     """
-    token = _allowed.set(_allowed.get() or torch.get_num_threads())
+    token = allowed.set(allowed.get() or torch.get_num_threads())
     before = _limit_mkl()(1)
     try:
         with _openmp().limit(limits=1):
             yield
     finally:
         _limit_mkl()(before)
-        _allowed.reset(token)
+        allowed.reset(token)
 
 
 def launch(function: Callable[..., None], work: int, *arguments: Any, awaits: bool = False) -> None:
@@ -113,7 +113,7 @@ def launch(function: Callable[..., None], work: int, *arguments: Any, awaits: bo
 
     A function that `awaits` its items returns only when all are done, which is quicker than waking for the others.
     """
-    n_threads = min(_allowed.get() or torch.get_num_threads(), work // _WORK_PER_THREAD)
+    n_threads = min(allowed.get() or torch.get_num_threads(), work // _WORK_PER_THREAD)
     queue = np.zeros(_DONE + 1, np.int64)
     others = [_pool(os.getpid()).submit(function, queue, *arguments) for _ in range(n_threads - 1)]
     function(queue, *arguments)
@@ -127,13 +127,13 @@ def side_by_side(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
 
     Items that are too few to go round get several cores each.
     """
-    items, n_threads = list(items), _allowed.get() or torch.get_num_threads()
+    items, n_threads = list(items), allowed.get() or torch.get_num_threads()
     if min(len(items), n_threads) <= 1:
         return list(map(work, items))
     context, n_last = copy_context(), len(items) % n_threads
 
     def alone(place: int) -> Any:
-        _allowed.set(n_threads // n_last if place >= len(items) - n_last else 1)
+        allowed.set(n_threads // n_last if place >= len(items) - n_last else 1)
         with kernel_threads(), torch.no_grad():
             return work(items[place])
 
@@ -143,7 +143,7 @@ def side_by_side(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
 
 def by_rows(work: Callable[..., Any], *tensors: torch.Tensor) -> None:
     """`work` in place on some tensors. If they are large and on the host, each core takes some of their rows."""
-    n_parts = min(_allowed.get() or 1, tensors[0].numel() // _FLOATS_PER_THREAD) if tensors[0].is_cpu else 1
+    n_parts = min(allowed.get() or 1, tensors[0].numel() // _FLOATS_PER_THREAD) if tensors[0].is_cpu else 1
     if n_parts <= 1:
         work(*tensors)
     else:
