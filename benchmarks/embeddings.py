@@ -27,8 +27,10 @@ SIZE = 64
 CORPORA = {name: FILES[name] for name in ("20newsgroups", "stackoverflow", "imdb", "livedoor")} | {
     "german": "german/german.jsonl.gz",
     "chinese": "chinese/chinese.jsonl.gz",
+    "poliblog": "poliblog/poliblog.jsonl.gz",
     "pbmc": "pbmc",
 }
+COLUMNS = {"poliblog": "blog"}
 WITH_TRANSFORMER = "20newsgroups", "stackoverflow"
 SCORED = {"20newsgroups": (2560, 768)}  # training and test documents, where the transformer would take long
 
@@ -47,7 +49,11 @@ def encode(texts: list[str]) -> np.ndarray:
 def read(data: Path, name: str) -> tuple[list[Any], list[np.ndarray]]:
     """The training and test documents, as texts if they have any, and their labels. A fifth are for the test."""
     corpus = Corpus.read(data / CORPORA[name])
-    labels = pd.read_csv(data / "pbmc/labels.csv")["celltype"] if name == "pbmc" else corpus.columns["label"]
+    labels = (
+        pd.read_csv(data / "pbmc/labels.csv")["celltype"]
+        if name == "pbmc"
+        else corpus.column(COLUMNS.get(name, "label"))
+    )
     order = np.random.default_rng(0).permutation(len(corpus))
     parts = order[len(order) // 5 :], order[: len(order) // 5]
     documents = [corpus[rows] if corpus.texts is None else list(corpus[rows].texts) for rows in parts]
@@ -84,7 +90,7 @@ def speed(name: str, documents: list[Any], labels: list[np.ndarray]) -> None:
     ours, theirs = (timed(lambda one=one: one.fit(corpus), 3)[1] for one in (model, LDA(SIZE, random_state=0)))
     print(f"{name}: fitting takes {ours:.2f} s, and LDA {theirs:.2f} s")
     if name in WITH_TRANSFORMER:
-        words = TfidfVectorizer(sublinear_tf=True, vocabulary=model.vocabulary_)
+        words = TfidfVectorizer(sublinear_tf=True, vocabulary=sorted({word.lower() for word in model.vocabulary_}))
         svd = make_pipeline(words, TruncatedSVD(SIZE, n_iter=0)).fit(texts)
         few = texts[: max(64, 40_000 * len(texts) // sum(map(len, texts)))]
         for system, embed, part in (

@@ -29,6 +29,11 @@ def test_neighbours_share_their_topic_more_often_than_under_an_svd(mixed):
     assert precision(mixed.model, mixed) > max(0.8, precision(svd, mixed))
 
 
+def test_documents_of_millions_of_tokens_are_told_apart(mixed):
+    model = Embedding(12, **QUICK).fit(mixed.train * 10**6)
+    assert precision(model, mixed) > 0.75
+
+
 def test_vectors_have_unit_length_and_do_not_depend_on_their_block(mixed, monkeypatch):
     vectors = mixed.model.transform(mixed.test)
     assert vectors.shape == (200, 12) and vectors.dtype == np.float32 and vectors.all()
@@ -55,7 +60,8 @@ def test_one_seed_gives_one_result_and_leaves_torch_alone(mixed):
 @pytest.mark.parametrize("counts", [[[3]], [[1, 2], [1, 2]], [[3, 0, 0, 1], [0, 0, 0, 0], [0, 2, 0, 0]]])
 def test_tiny_corpora_and_more_dimensions_than_words(counts):
     with torch.inference_mode():
-        vectors = Embedding(9, **QUICK).fit_transform(np.array(counts))
+        vectors = (model := Embedding(9, **QUICK)).fit_transform(np.array(counts))
+    assert len(model.history_) <= 3
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-6)
 
 

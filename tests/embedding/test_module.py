@@ -65,7 +65,7 @@ def test_fine_tuning_raises_held_out_accuracy_and_leaves_the_estimator_alone(mix
         head = torch.zeros(12, 2, requires_grad=True)
         weights = [head, *(weight for weight in module.parameters() if weight.requires_grad)]
         optimizer = torch.optim.Adam(weights, 0.03)
-        for _ in range(60):
+        for _ in range(40):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(5 * module(train) @ head, wanted).backward()
             optimizer.step()

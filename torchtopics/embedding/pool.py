@@ -27,6 +27,7 @@ from torchtopics.ops.threads import side_by_side
 _MIDDLE_SIZES = 16, 128  # the limits of the number of topics that the fits' sizes lie around
 _N_FITS = 8  # at an effort of 1
 _SINGULAR_WEIGHT = 0.5  # beside 1 for all the topics
+_N_DOCUMENTS = 2000  # at least, however long they are, since the axes come from them
 _N_WORDS = 16_384  # of the fits. A rare word helps little in finding topics, but much in placing its document.
 _POWER_STEPS = 2
 _AXES_DOCUMENTS = 6000
@@ -62,7 +63,8 @@ class Pool:
         schedule = schedule.searching(effort, documents, n_topics[0])
         topics = Topics(1, n_words)
         topics.prior.copy_(torch.from_numpy(word_prior(documents.frequencies, schedule)))
-        self.sample = sample = Sample(documents, topics.to(device), schedule, seed, 2 * n_topics[0], _N_WORDS)
+        least = max(_N_DOCUMENTS, 4 * n_components), _N_WORDS
+        self.sample = sample = Sample(documents, topics.to(device), schedule, seed, 2 * n_topics[0], least)
         self.each = side_by_side if device.type == "cpu" else lambda work, items: list(map(work, items))
         self.fits = self.each(lambda size: pooled_fits(sample, size, 1, ALONE)[0], n_topics)
         self.word_topics = [normalize(fit + sample.prior[:, None], 1) for fit in self.fits]

@@ -78,7 +78,7 @@ class DocumentEstimator(TransformerMixin, BaseEstimator, Generic[_Record]):
     @property
     def history_(self) -> pd.DataFrame:
         """The logged figures, such as the ELBO per token, by step."""
-        return pd.DataFrame(self._history).set_index("step")
+        return pd.DataFrame(self._history or {"step": []}).set_index("step")
 
     def training_corpus(self, data: Any, checkpoint: Any = None, ranks: Ranks = ALONE) -> Corpus:
         """The data with a vocabulary of its own, by the word options and by the rules that a checkpoint had."""

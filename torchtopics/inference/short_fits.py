@@ -34,14 +34,24 @@ class Sample:
     """
 
     def __init__(
-        self, documents: Documents, topics: Topics, schedule: Schedule, seed: int, n_topics: int, n_words: int = 0
+        self,
+        documents: Documents,
+        topics: Topics,
+        schedule: Schedule,
+        seed: int,
+        n_topics: int,
+        least: tuple[int, int] = (1, 0),
     ) -> None:
-        """It is large enough for `n_topics`, has at least `n_words`, and takes its word priors from `topics`."""
+        """It is large enough for `n_topics`, has about the `least` documents and words or more, and takes its word
+        priors from `topics`.
+        """
         self.device, self.schedule, self.seed = topics.table.device, schedule, seed
         part = min(1, max(_LEAST_TOKENS, _TOKENS_A_TOPIC * n_topics) / documents.n_tokens)
-        counts = documents.read(documents.sample(max(1, round(part * len(documents))), seed + 3))
+        counts = documents.read(documents.sample(max(least[0], round(part * len(documents))), seed + 3))
         worth = np.where(topics.extra_prior.any(1).numpy(force=True), np.inf, documents.frequencies)
-        self.words = np.sort(np.argsort(-worth, kind="stable")[: max(_LEAST_WORDS, _WORDS_A_TOPIC * n_topics, n_words)])
+        self.words = np.sort(
+            np.argsort(-worth, kind="stable")[: max(_LEAST_WORDS, _WORDS_A_TOPIC * n_topics, least[1])]
+        )
         self.weighting = documents.weighting
         self._hold(as_counts(counts[:, self.words]))
         self.prior = topics.prior[self.words]
