@@ -70,15 +70,30 @@ def test_gradients_reach_the_topics_on_request(case):
     assert np.array_equal(case.model.transform(case.rows), case.expected)
 
 
-@pytest.mark.parametrize("name", ["AuthorLDA", "UnguidedLDA"])
-def test_a_program_of_ones_own_runs_but_is_not_traced(name, counts):
-    corpus = Corpus.from_counts(counts, columns=pd.DataFrame({"author": ["a", "b"] * 60}))
-    model, rows = own_models.ESTIMATORS[name](3, **QUICK).fit(corpus), torch.tensor(counts.toarray())
-    batch = next(model.record.batches(corpus))
-    close(model.encoder.half()(rows, batch.covariates), model.transform(corpus))
+@pytest.fixture(scope="module")
+def corpus(planted):
+    counts = planted(n_docs=60, n_words=40, n_topics=3, length=30).counts
+    return Corpus.from_counts(counts, columns=pd.DataFrame({"author": ["a", "b"] * 30}))
+
+
+def test_a_model_with_columns_is_right_or_refuses(corpus):
+    model, rows = LDA(3, batch="author", **QUICK).fit(corpus), torch.tensor(corpus.counts.toarray())
+    encoder, columns = model.encoder.train_topics(), next(model.record.batches(corpus)).covariates
+    close(embeddings := encoder(rows, columns), model.transform(corpus))
+    (slope,) = torch.autograd.grad(embeddings[:, 0].sum(), encoder.topic_shifts)
+    with torch.no_grad():
+        encoder.topic_shifts += 0.01 * slope / slope.norm()
+        change = float((encoder(rows, columns) - embeddings)[:, 0].sum())
+    assert change == pytest.approx(0.01 * float(slope.norm()), rel=0.05)
+    with pytest.raises(InputError, match="cannot be traced or exported"):
+        torch.jit.trace(encoder, (rows, columns))
+
+
+def test_a_program_of_ones_own_runs_but_is_not_traced(corpus):
+    model, rows = own_models.UnguidedLDA(3, **QUICK).fit(corpus), torch.tensor(corpus.counts.toarray())
+    close(model.encoder.half()(rows), model.transform(corpus))
     for export in torch.jit.trace, torch.export.export:
         with pytest.raises(InputError, match="cannot be traced or exported"):
             export(model.encoder, (rows,))
-    if name == "UnguidedLDA":
-        with pytest.raises(InputError, match="no gradient to its topics"):
-            model.encoder.train_topics()(rows)
+    with pytest.raises(InputError, match="no gradient to its topics"):
+        model.encoder.train_topics()(rows)

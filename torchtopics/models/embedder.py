@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 
 from torchtopics.errors import InputError
 from torchtopics.models.admixture import Admixture
@@ -74,8 +75,8 @@ class Embedder(nn.Module):
     def _by_products(self, counts: Tensor, covariates: Tensor | None) -> Tensor:
         if not self.is_traceable or covariates is not None:
             raise InputError(
-                "This encoder cannot be traced or exported, since its embeddings depend on columns or on a program of "
-                "your own. Run it as it is, or export the encoder of a model without them, or Embedding.module."
+                "This encoder cannot be traced or exported, since its embeddings depend on columns, on correlations "
+                "or on a program of your own. Run it as it is, or export that of a model without them, or an Embedding."
             )
         batch = dense.DenseCounts(self._weighted(counts if counts.layout == torch.strided else counts.to_dense()))
         with self._full_precision() as stack:
@@ -97,6 +98,8 @@ class Embedder(nn.Module):
         with self._full_precision() as stack:
             if learns:
                 stack.enter_context(using(reference))
+            if learns and covariates is not None:  # the groups' wording is worked out in place
+                stack.enter_context(saved_tensors_hooks(lambda kept: kept.detach().clone(), lambda kept: kept))
             is_swept = self.is_traceable and self.prior_shape is not None and batch.covariates is None
             embeddings = self._swept(batch, self.module.encoder) if is_swept else self._shifted()(batch)
         if learns and not embeddings.requires_grad:
