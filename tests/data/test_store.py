@@ -155,5 +155,5 @@ def test_embeddings_keep_every_column(tmp_path):
     with pytest.raises(ValueError, match="Expected 3"):
         write_embeddings(tmp_path / "a.npy", iter(pieces[:1]), ["topic_0", "topic_1"], 3)
     np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), values)
-    with pytest.raises(InputError, match=r"\.csv, \.parquet or \.npy"):
-        write_embeddings(tmp_path / "a.xlsx", iter(pieces), ["topic_0", "topic_1"], 2)
+    with pytest.raises(InputError, match=r"\.csv, \.parquet, \.xlsx or \.npy"):
+        write_embeddings(tmp_path / "a.txt", iter(pieces), ["topic_0", "topic_1"], 2)

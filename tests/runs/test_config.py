@@ -144,7 +144,7 @@ def test_a_config_is_read_as_written(path, text, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["topics: 1.5", "topics: [1]", "model: lad", "no_text: 2", "device: [a]", "by: {a: b}", "data: []", "min_df: [1]"],
+    ["topics: 1.5", "topics: [1, a]", "model: lad", "no_text: 2", "out: [a, b]", "by: {a: b}", "data: []", "seed: []"],
 )
 def test_a_bad_value_names_the_file_and_the_key(path, text):
     path.write_text(text)

@@ -13,6 +13,11 @@ from torchtopics.errors import InputError
 
 RESOLVED = "config.yaml"
 _NOT_SETTINGS = {"command", "config", "resume"}
+_SHARED = ("data", "out")  # by all the runs of one config
+
+
+class Alternatives(list[Any]):
+    """Several values of one setting, each for a run of its own."""
 
 
 def read_config(path: Path, add_arguments: Callable[[Any], Any], with_layout: bool = False) -> dict[str, Any]:
@@ -34,6 +39,16 @@ def read_config(path: Path, add_arguments: Callable[[Any], Any], with_layout: bo
         parser.register("action", switch, jsonargparse.ActionYesNo)
     add_arguments(parser)
     keys, settings = sorted(parser.get_defaults().as_dict().keys() - _NOT_SETTINGS), {}
+
+    def default(name: str) -> Any:
+        """jsonargparse's own is False for a switch that is left open."""
+        add_arguments(plain := argparse.ArgumentParser())
+        return plain.get_default(name)
+
+    def parsed(name: str, value: Any) -> Any:
+        convert = converters.get(name)
+        return convert(value) if convert else parser.parse_object({name: value}, defaults=False)[name]
+
     written = _texts(path)
     if written.pop("version", None) is None and path.name == RESOLVED and "checkpoint_seconds" in written:
         written = _from_version_1(written)
@@ -48,13 +63,21 @@ def read_config(path: Path, add_arguments: Callable[[Any], Any], with_layout: bo
             remedy = f"Did you mean {near[0]!r}?" if near else f"The keys are {', '.join(keys)}."
             raise InputError(f"{path} has the unknown key {key!r}. {remedy}")
         try:
-            if value is not None:
-                convert = converters.get(name)
-                settings[name] = convert(value) if convert else parser.parse_object({name: value}, defaults=False)[name]
+            if name not in _SHARED and _lists_alternatives(value, takes_list=name in converters):
+                values = [default(name) if one == "null" else parsed(name, one) for one in value]
+                values = list({repr(one): one for one in values}.values())
+                settings[name] = Alternatives(values) if len(values) > 1 else values[0]
+            elif value is not None:
+                settings[name] = parsed(name, value)
         except (ValueError, argparse.ArgumentError) as error:
             reason = str(error).removeprefix(f'Parser key "{name}":').strip()
             raise InputError(f"{path} has {key}: {value!r}, which is not valid. {reason}") from error
     return settings
+
+
+def _lists_alternatives(value: Any, takes_list: bool) -> bool:
+    """For a setting that takes a list, only a list of lists does."""
+    return bool(value) and isinstance(value, list) and not (takes_list and all(isinstance(one, str) for one in value))
 
 
 def _from_version_1(settings: dict[str, Any]) -> dict[str, Any]:
@@ -84,4 +107,5 @@ def write_config(path: Path, arguments: argparse.Namespace) -> None:
     """Every setting of a run but its folder, so that the file can start another."""
     left_out = _NOT_SETTINGS | {"out"}
     settings = {name: value for name, value in vars(arguments).items() if name not in left_out and value is not None}
+    settings |= {name: list(values) for name, values in settings.items() if isinstance(values, Alternatives)}
     path.write_text(yaml.safe_dump({"version": 2} | settings, allow_unicode=True, sort_keys=False), encoding="utf-8")

@@ -23,12 +23,15 @@ _MOST_BYTES = 1 << 26  # with more, copying the corpus between processes costs a
 
 
 @contextmanager
-def started(arguments: argparse.Namespace) -> Iterator[Callable[[], "Corpus"]]:
-    """Import what training needs. Gives `options.read_corpus` for the arguments, to be called at most once."""
+def started(arguments: argparse.Namespace, is_first: bool = True) -> Iterator[Callable[[], "Corpus"]]:
+    """Import what training needs. Gives `options.read_corpus` for the arguments, to be called at most once.
+
+    Only the process's first run forks, since a fit leaves threads behind.
+    """
     with ExitStack() as stack:
         read = compiled = None
         with process.uncollected():
-            if process.can_fork():
+            if is_first and process.can_fork():
                 with suppress(OSError):  # no memory or no process is left for a fork
                     if not arguments.init and sources.file_bytes(arguments.data) <= _MOST_BYTES:
                         for name in ("numba", "torchtopics.data.corpus"):  # once, for both processes

@@ -1,47 +1,62 @@
 """Writing tables and embeddings piece by piece, in formats that other programs open safely."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from torchtopics.errors import InputError
 from torchtopics.formats.columns import as_text, common_schema, conform, to_table, unique_names
 from torchtopics.formats.files import staged
+from torchtopics.formats.outputs import EMBEDDING_SUFFIXES, TABLE_SUFFIXES, check_suffix
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠")
 
+Frames: TypeAlias = Iterable[pd.DataFrame] | pd.DataFrame
+"""A table, or its pieces one after another."""
 
-def write_table(path: str | PathLike[str], frames: Iterable[pd.DataFrame] | pd.DataFrame) -> None:
-    """Write frames with the same columns, one after another, as .csv or .parquet. The file appears only when whole.
+
+def write_table(path: str | PathLike[str], frames: Frames, sheet: str = "table") -> None:
+    """Write a table as .csv, as .parquet, or as a `sheet` of .xlsx. The file appears only when whole.
 
     In a CSV file, text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
     path = Path(path)
-    writers = {".csv": _write_csv, ".parquet": _write_parquet}
-    if path.suffix.lower() not in writers:
-        raise InputError(f"Cannot tell how to write {path}. End its name in .csv or .parquet.")
+    check_suffix(path, TABLE_SUFFIXES)
+    if path.suffix.lower() == ".xlsx":
+        write_workbook(path, {sheet: frames})
+        return
     with staged(path) as stage:
-        writers[path.suffix.lower()](stage, [frames] if isinstance(frames, pd.DataFrame) else frames)
+        (_write_csv if path.suffix.lower() == ".csv" else _write_parquet)(stage, _pieces(frames))
+
+
+def write_workbook(path: Path, sheets: Mapping[str, Frames]) -> None:
+    """Write tables as the sheets of one .xlsx file."""
+    from torchtopics.formats.workbooks import write_sheets
+
+    with staged(path) as stage:
+        write_sheets(stage, {name: _pieces(frames) for name, frames in sheets.items()})
+
+
+def _pieces(frames: Frames) -> Iterable[pd.DataFrame]:
+    return [frames] if isinstance(frames, pd.DataFrame) else frames
 
 
 def write_embeddings(
     path: str | PathLike[str], pieces: Iterable[tuple[pd.DataFrame, np.ndarray]], names: Sequence[str], n_rows: int
 ) -> None:
-    """Write pieces of (columns, documents x K values) as .csv or .parquet, or the values alone as .npy.
+    """Write pieces of (columns, documents x K values) as a table, or the values alone as .npy.
 
     `names` are the K topics' columns. A user's column named like one, `topic_0`, becomes `topic_0.2`.
     """
     path = Path(path)
-    if path.suffix.lower() not in (".csv", ".parquet", ".npy"):
-        raise InputError(f"Cannot tell how to write {path}. End its name in .csv, .parquet or .npy.")
+    check_suffix(path, EMBEDDING_SUFFIXES)
     pieces = _counted(pieces, n_rows)
     if path.suffix.lower() != ".npy":
-        write_table(path, (_side_by_side(columns, values, names) for columns, values in pieces))
+        write_table(path, (_side_by_side(columns, values, names) for columns, values in pieces), "embeddings")
         return
     with staged(path) as stage, stage.open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (int(n_rows), len(names))}

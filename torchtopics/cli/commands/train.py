@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from torchtopics.cli import flags, options, sources
+from torchtopics.cli import flags, options, sources, sweeps
 from torchtopics.cli.commands.report import add_report_options
 from torchtopics.cli.config import RESOLVED, read_config
 from torchtopics.cli.starting import started
@@ -58,22 +58,29 @@ def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) ->
     out = arguments.out or settings.get("out", "")
     if arguments.resume and not out:
         raise InputError("--resume needs --out RUN, the folder of the run to go on with.")
-    if arguments.resume and Path(out, RESOLVED).exists():
-        settings = read_config(Path(out, RESOLVED), add_arguments) | settings
+    for saved in (Path(out, RESOLVED), Path(out, sweeps.SWEEP)):
+        if arguments.resume and saved.exists():
+            settings = read_config(saved, add_arguments) | settings
     if arguments.init or settings.get("init"):
         parser.set_defaults(model=None)  # the kind of model is then that of --init
     parser.set_defaults(**settings)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not arguments.checkpoint_seconds >= 0:
-        raise InputError(f"--checkpoint-seconds must be 0 or more, not {arguments.checkpoint_seconds}.")
     if arguments.data is not None:
         arguments.data = sources.absolute(arguments.data)  # so that the run can be resumed from any folder
     for name in ("init", "vocabulary"):
-        if getattr(arguments, name):
-            setattr(arguments, name, str(Path(getattr(arguments, name)).absolute()))
-    with started(arguments) as read_corpus:
+        if isinstance(path := getattr(arguments, name), list):
+            path[:] = [one and str(Path(one).absolute()) for one in path]
+        elif path:
+            setattr(arguments, name, str(Path(path).absolute()))
+    return sweeps.sweep(arguments, _train) if sweeps.swept(arguments) else _train(arguments)
+
+
+def _train(arguments: argparse.Namespace, is_first: bool = True) -> int:
+    if not arguments.checkpoint_seconds >= 0:
+        raise InputError(f"--checkpoint-seconds must be 0 or more, not {arguments.checkpoint_seconds}.")
+    with started(arguments, is_first) as read_corpus:
         from torchtopics.cli.training import Run
 
         if arguments.model == "embedding":
