@@ -1,11 +1,14 @@
 """Time the kernels, a step and a fit on a planted corpus the size of UCI NYTimes, on a CUDA card and on the CPU.
 
 python benchmarks/gpu.py [--topics 100] [--tiny]
+
+It then times, on the card alone, the models of columns, ten times the topics, and a corpus the size of UCI PubMed.
 """
 
 import argparse
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 
 import numpy as np
@@ -17,7 +20,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import nn
 
-from torchtopics import LDA
+from torchtopics import LDA, Corpus, DataWarning
 from torchtopics.inference.trainer import Trainer
 from torchtopics.ops import Counts, backend_for, describe_device, kernel_threads, reference, using
 
@@ -25,17 +28,17 @@ CPU = torch.device("cpu")
 Figures = dict[str, float]
 
 
-def plant(n_documents: int, n_words: int, n_topics: int, device: torch.device) -> tuple:
-    """Counts from LDA with log-normal lengths of mean 333 and Zipf frequencies, and their topics (K, V)."""
+def plant(n_documents: int, n_words: int, n_topics: int, device: torch.device, length: int = 333) -> tuple:
+    """Counts from LDA with log-normal lengths of a mean `length`, and Zipf frequencies, and their topics (K, V)."""
     rng = np.random.default_rng(0)
-    topics = rng.dirichlet(np.full(n_topics, 0.1), n_words).T / (np.arange(n_words) + 30)
+    topics = rng.dirichlet(np.full(n_topics, min(0.1, 10 / n_topics)), n_words).T / (np.arange(n_words) + 30)
     topics /= topics.sum(1, keepdims=True)
     # Topic k's words divide the interval from k to k + 1, so one search draws the words of every topic.
     edges = torch.from_numpy(topics.ravel().cumsum()).to(device)
     generator, blocks = torch.Generator(device).manual_seed(0), []
     for size in map(len, np.array_split(range(n_documents), -(-n_documents // 20_000))):
-        lengths = 333 * rng.lognormal(-0.18, 0.6, (size, 1))
-        tokens = rng.poisson(lengths * rng.dirichlet(np.full(n_topics, 0.05), size))
+        lengths = length * rng.lognormal(-0.18, 0.6, (size, 1))
+        tokens = rng.poisson(lengths * rng.dirichlet(np.full(n_topics, min(0.05, 5 / n_topics)), size))
         cells = torch.repeat_interleave(torch.from_numpy(tokens.ravel()).to(device))
         places = cells % n_topics + torch.rand(len(cells), generator=generator, dtype=torch.float64, device=device)
         keys = cells // n_topics * n_words + torch.searchsorted(edges, places) % n_words
@@ -123,8 +126,38 @@ def ours(train: scipy.sparse.csr_matrix, test: scipy.sparse.csr_matrix, planted:
     figures |= {"fit s": now(device) - began, **peak_memory(device)}
     (first, trainer), (last, _) = marks
     walked = train.nnz * (trainer.step - 1) / trainer.schedule.n_batches
+    figures["search and set-up s"] = first - began
     figures |= {"step, M non-zeros/s": walked / (last - first) / 1e6, "perplexity": model.perplexity(test)}
     return figures | distance(planted, torch.from_numpy(model.components_)) | time_kernels(trainer)
+
+
+def timed_fit(data, planted: torch.Tensor, device: torch.device, **options) -> Figures:
+    """After a fit on a few documents, which compiles the kernels for this width."""
+    LDA(len(planted), effort=0.05, random_state=0, device=device, **options).fit(data[:1000])
+    began = now(device)
+    model = LDA(len(planted), random_state=0, device=device, **options).fit(data)
+    fitted = now(device)
+    model.transform(data)
+    figures = {"fit s": fitted - began, "transform s": now(device) - fitted, **peak_memory(device)}
+    return figures | distance(planted, torch.from_numpy(model.components_))
+
+
+def larger_fits(train, planted: torch.Tensor, device: torch.device) -> Iterator[tuple[str, Figures]]:
+    (n_documents, n_words), rng = train.shape, np.random.default_rng(0)
+    columns = {"group": rng.choice(["a", "b"], n_documents), "year": rng.integers(2000, 2012, n_documents)}
+    corpus = Corpus.from_counts(train, columns=columns)
+    for name, value in (
+        ("prevalence", "group + bs(year, df=5)"),
+        ("correlated", True),
+        ("content", "group"),
+        ("time", "year"),
+        ("batch", "group"),
+    ):
+        yield name, timed_fit(corpus, planted, device, **{name: value})
+    yield f"K = {10 * len(planted):,}", timed_fit(*plant(n_documents, n_words, 10 * len(planted), device), device)
+    # PubMed has 27 times the documents, of 89 tokens each. Copies stand in for most, since drawing them takes minutes.
+    part, topics = plant(3 * n_documents, n_words * 7 // 5, len(planted), device, 89)
+    yield "PubMed's size", timed_fit(scipy.sparse.vstack([part] * 9, "csr"), topics, device)
 
 
 def dense_pyro(train: scipy.sparse.csr_matrix, planted: torch.Tensor, device: torch.device, seconds: float) -> Figures:
@@ -187,6 +220,8 @@ def main() -> None:
     print(pd.DataFrame(results).to_string(float_format="{:,.2f}".format, na_rep="-"))
     best = next(iter(results.values()))
     print(f"Perplexity is {best['perplexity'] / results['numba on cpu']['perplexity'] - 1:+.2%} from the CPU's.")
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        print(pd.DataFrame(dict(larger_fits(train, planted, device))).T.to_string(float_format="{:,.2f}".format))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from torchtopics.data.membership import Membership
 from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.formats.columns import list_names
+from torchtopics.formats.threads import in_threads
 from torchtopics.inference.documents import Documents, count_empty, row_blocks, weighted_blocks
 from torchtopics.inference.trainer import Figures
 from torchtopics.models import ranking
@@ -160,8 +161,11 @@ class Fitted:
         return Documents(corpus.counts, self.weighting, np.zeros(0, np.int64), covariates=reader)
 
     def batches(self, corpus: Corpus, prior: str = "own") -> Iterator[Counts]:
-        """`documents` in consecutive blocks, on the host."""
-        return map(self.documents(corpus, prior).batch, row_blocks(corpus.counts, self._block_rows))
+        """`documents` in consecutive blocks, on the host. Threads read the coming ones."""
+        documents, device = self.documents(corpus, prior), self.module.device
+        return in_threads(
+            lambda rows: documents.batch(rows).pinned(device), row_blocks(corpus.counts, self._block_rows)
+        )
 
     def lengths(self, corpus: Corpus) -> np.ndarray:
         """(documents,) their tokens, under the model's weighting."""
@@ -190,10 +194,10 @@ class Fitted:
         rows, done = np.empty((0, self.n_topics), np.float32), 0
         with torch.inference_mode(False), torch.no_grad(), kernel_threads():
             for batch in self.batches(corpus, prior):
-                part = compute(batch.to(self.module.device)).numpy(force=True)
+                part = compute(batch.to(self.module.device))
                 if not done:
-                    rows = np.empty((len(corpus), *part.shape[1:]), part.dtype)
-                rows[done : done + len(batch)] = part
+                    rows = np.empty((len(corpus), *part.shape[1:]), part[:0].numpy(force=True).dtype)
+                torch.from_numpy(rows[done : done + len(batch)]).copy_(part)
                 done += len(batch)
         return rows
 

@@ -57,6 +57,25 @@ def test_free_memory_decides_where_the_corpus_lives(plan, monkeypatch, spare, n_
     assert batches.at(0).values.shape == Minibatches(documents, schedule, 0, CPU).at(0).values.shape
 
 
+@pytest.mark.parametrize("name", ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)])
+def test_words_are_counted_where_the_corpus_is(plan, name, monkeypatch):
+    monkeypatch.setattr("torchtopics.inference.documents._CHUNK", 50)
+    uploaded = replace(plan[0])
+    uploaded.upload(torch.device(name))
+    monkeypatch.setattr(uploaded, "read", None)
+    np.testing.assert_allclose(uploaded.frequencies, plan[0].frequencies, rtol=1e-12)
+
+
+def test_a_corpus_too_large_to_read_whole_is_sampled_for_its_frequencies(planted, monkeypatch):
+    monkeypatch.setattr("torchtopics.inference.documents._CHUNK", 1000)
+    monkeypatch.setattr("torchtopics.inference.documents._READ_WHOLE", 100_000)
+    counts, rows = planted(n_docs=8000).counts, []
+    documents, read = Documents(counts, "counts", np.zeros(0, int)), Documents.read
+    monkeypatch.setattr(Documents, "read", lambda self, own: rows.extend(own) or read(self, own))
+    assert np.abs(documents.frequencies - counts.sum(0).A1).sum() < 0.1 * counts.sum()
+    assert documents.n_tokens == pytest.approx(counts.sum(), 0.03) and len(rows) < 600
+
+
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.sampled_from([0, 1, 5, PIECE - 1, PIECE, PIECE + 1, 2 * PIECE, 700]), min_size=1, max_size=6))
 def test_counts_agree_with_scipy_and_give_each_piece_a_slot(ragged, sizes):

@@ -15,7 +15,8 @@ from torch.utils._pytree import tree_leaves
 import torchtopics
 from torchtopics import LDA, GammaPoisson, InputError
 from torchtopics.inference import memory
-from torchtopics.inference.trainer import Stopped
+from torchtopics.inference.ranks import ALONE
+from torchtopics.inference.trainer import Stopped, Trainer
 from torchtopics.ops import Counts, backend_for, backends, cpu, describe_device, reference, using
 
 MODELS = pytest.mark.parametrize("model", [LDA, GammaPoisson])
@@ -222,3 +223,25 @@ def test_a_checkpoint_resumes_on_another_device(planted, tmp_path, first, second
     assert steps == list(range(1, len(steps) + 1))
     unbroken = LDA(5, random_state=0, device=first).fit(counts)
     assert resumed.perplexity(counts) == pytest.approx(unbroken.perplexity(counts), rel=0.01)
+
+
+@pytest.mark.gpu
+@MODELS
+def test_a_card_fits_a_model_of_columns_as_well_as_the_cpu(worded, model):
+    options = {"prevalence": "party", "correlated": True, "content": "party", "time": "year", "batch": "lab"}
+    on_card, on_cpu = (model(4, random_state=0, device=name, **options).fit(worded.corpus) for name in ("cuda", "cpu"))
+    assert on_card.perplexity(worded.corpus) == pytest.approx(on_cpu.perplexity(worded.corpus), rel=0.02)
+    assert np.isfinite(on_card.topic_correlations_).all() and len(on_card.predict(worded.corpus)) == len(worded.corpus)
+
+
+@MODELS
+def test_prevalence_takes_its_steps_on_meta(triton, worded, model):
+    fitting = model(4, prevalence="party", correlated=True, effort=0.2, device="cpu").fitting(worded.corpus)
+    on_host = fitting._trainer(fitting._documents(0, ALONE), 4, 0)
+    trainer = Trainer(on_host.module.to(META), on_host.documents, on_host.schedule, 0)
+    with Answering():
+        for step in 0, trainer.schedule.n_steps - 1:
+            trainer.step = step
+            figures = trainer.take_step()
+        assert trainer.module(trainer.encoder_batch).is_meta
+    assert figures["elbo/train"].is_meta and all(weight.is_meta for weight in trainer.weight_adam.weights)

@@ -19,6 +19,7 @@ from torchtopics.evaluation.selection import split_rows
 from torchtopics.inference.labels import sorted_classes
 from torchtopics.models.randomness import seed_of
 
+_LEAST_EFFORT = 0.02  # below it, twice the effort may be no more steps
 SETTLED = 0.02  # the most that twice the steps may lower a converged model's perplexity by
 
 
@@ -79,7 +80,12 @@ def compare_on_split(
     rows = {}
     for name, template in tqdm(models.items(), unit="model", disable=not progress, leave=False):
         # The longer fit goes first, so that the timed one compiles and imports nothing.
-        longer = clone(template).set_params(effort=2 * template.effort).fit(train, known).perplexity(test)
+        longer = (
+            clone(template)
+            .set_params(effort=max(2 * template.effort, _LEAST_EFFORT))
+            .fit(train, known)
+            .perplexity(test)
+        )
         began = time.perf_counter()
         model = clone(template).fit(train, known)
         seconds, perplexity = time.perf_counter() - began, model.perplexity(test)

@@ -25,7 +25,8 @@ from torchtopics.evaluation.completion import Validation
 from torchtopics.fitted import Fitted
 from torchtopics.formats.columns import require_column
 from torchtopics.inference import labels
-from torchtopics.inference.choosing import choose_n_topics
+from torchtopics.inference.batches import upload_early
+from torchtopics.inference.choosing import SIZES, choose_n_topics
 from torchtopics.inference.continuation import Continuation, Withheld
 from torchtopics.inference.documents import Documents, count_empty
 from torchtopics.inference.memory import check_memory
@@ -249,6 +250,8 @@ class Fitting:
         if corpus.deduplicate:
             documents.chosen = np.ones(len(corpus), bool)
             documents.chosen[corpus.copies()] = False
+        effort = positive_number("effort", self.arguments["effort"])
+        upload_early(documents, self.n_topics or SIZES[-1], effort, device_of(self.device))
         if not documents.n_tokens:
             raise InputError("Every training document is empty. Check the data, or keep more words with min_df=1.")
         return documents

@@ -5,16 +5,34 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from torchtopics.inference import memory
-from torchtopics.inference.documents import Documents, weighted_blocks
+from torchtopics.inference.documents import Documents
 from torchtopics.inference.schedule import Schedule
 from torchtopics.ops import Counts
+from torchtopics.ops.threads import side_by_side
 
 _KEPT_FROM_DISK = 1 << 22  # non-zeros
 _SPARE_USED = 0.8  # of a card's memory; the rest is left for fragments and for other programs
 _READ_AHEAD = 6  # minibatches, each in a thread, since the host takes longer to read one than a card to use it
+
+
+def _room(documents: Documents, n_batches: int, n_topics: int, device: torch.device) -> tuple[float, float]:
+    """The bytes that uploading the corpus would take, and those that a card has beside the steps."""
+    counts = documents.counts
+    whole = 8 * int(counts.indptr[-1]) + counts.shape[0] * (16 + 4 * documents.n_covariates)
+    spare = _SPARE_USED * (memory.available_bytes(device) - memory.training_bytes(counts, n_batches, n_topics, device))
+    return whole * (documents.resident is None), spare
+
+
+def upload_early(documents: Documents, n_topics: int, effort: float, device: torch.device) -> None:
+    """Give a card the corpus before its words are counted, if it has ample room and the run will read it all."""
+    counts = documents.counts
+    if device.type == "cuda" and documents.is_read_whole and documents.ranks.size == 1:
+        plan = Schedule.plan(*counts.shape, max(1, int(counts.indptr[-1])), n_topics, 1)
+        whole, spare = _room(documents, plan.n_batches, n_topics, device)
+        if 4 * whole <= spare and 0.6 * plan.n_steps * min(1, effort) ** 0.3 >= plan.n_batches:
+            documents.upload(device)
 
 
 class Minibatches:
@@ -52,12 +70,10 @@ class Minibatches:
             room = n_entries * documents.counts.data.flags.writeable + _KEPT_FROM_DISK
             self.keep = n_passes >= 2 and max(n_entries, n_covariates // 4) <= room
             return
-        needed = memory.training_bytes(documents.counts, schedule.n_batches, n_topics, device)
-        spare = _SPARE_USED * (memory.available_bytes(device) - needed)
-        whole = 8 * n_entries + 16 * n_documents + 4 * n_covariates
+        whole, spare = _room(documents, schedule.n_batches, n_topics, device)
         kept = (17 * n_entries + 4 * n_covariates) / n_ranks + 16 * n_documents + 8 * n_words * schedule.n_batches
         # A run of less than one pass would upload documents that it never uses.
-        resident = n_passes >= 1 and whole <= spare
+        resident = documents.resident is not None or (n_passes >= 1 and whole <= spare)
         self.keep = n_passes > 1 and whole + kept <= spare
         if resident:
             self.source = Resident(documents, map(self._rows, range(schedule.n_batches)), device)
@@ -67,6 +83,8 @@ class Minibatches:
     def at(self, step: int) -> Counts:
         """The minibatch of a step, which depends on the seed and on nothing that came before."""
         index = self._index(step)
+        if self.keep and self.source is None and not self._kept:
+            self._kept = dict(enumerate(side_by_side(self._read_both_ways, range(self.n_batches))))
         if index in self._kept:
             return self._kept[index]
         if self.source is None:
@@ -78,6 +96,11 @@ class Minibatches:
             batch = self.source.fetch(index, (coming for coming in later if coming not in self._kept))
         if self.keep:
             self._kept[index] = batch
+        return batch
+
+    def _read_both_ways(self, index: int) -> Counts:
+        batch = self.documents.batch(self._rows(index))
+        _ = batch.transposed
         return batch
 
     def _index(self, step: int) -> int:
@@ -95,15 +118,7 @@ class Resident:
         offsets, rows = documents.counts.indptr.astype(np.int64), list(parts)
         self.sizes = [int((offsets[part + 1] - offsets[part]).sum()) for part in rows]
         self.rows = torch.from_numpy(np.concatenate(rows)).to(device).split([len(part) for part in rows])
-        columns, values = (torch.empty(offsets[-1], dtype=kind, device=device) for kind in (torch.int32, torch.float32))
-        done = 0
-        for block in map(Counts.of, weighted_blocks(documents.counts, documents.weighting, len(offsets))):
-            size = len(block.values)
-            columns[done : done + size].copy_(block.columns)
-            values[done : done + size].copy_(block.values)
-            done += size
-        counts = Counts(torch.from_numpy(offsets).to(device), columns, values, documents.counts.shape[1])
-        self.counts = Counts.of(counts, documents.covariates and documents.covariates(range(len(counts))))
+        self.counts = documents.upload(device)
 
     def cut(self, index: int) -> Counts:
         return self.counts.take(self.rows[index], self.sizes[index])
@@ -135,8 +150,4 @@ class Streamed:
         return batch
 
     def _read(self, index: int) -> Counts:
-        batch = self.documents.batch(self.rows(index))
-        if self.stream is None:
-            return batch
-        with torch.cuda.device(self.device):  # a new thread would otherwise open a context on card 0
-            return batch.map(Tensor.pin_memory)
+        return self.documents.batch(self.rows(index)).pinned(self.device)

@@ -1,7 +1,7 @@
 """The training documents and their statistics."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
@@ -10,23 +10,25 @@ import scipy.sparse
 import torch
 
 from torchtopics.formats.matrices import scramble, take_rows, weigh
+from torchtopics.formats.threads import in_threads
 from torchtopics.inference.ranks import ALONE, Ranks
 from torchtopics.ops import Counts
 
 _CHUNK = 1 << 21  # non-zeros read at a time
+_READ_WHOLE = 1 << 28  # non-zeros. A default run reads fewer.
 _STRETCHES = 1024  # the least number of places in a large corpus that a part is read from
 _LARGE = 64  # parts
 
 
-def row_blocks(counts: scipy.sparse.csr_matrix, max_rows: int) -> Iterator[range]:
+def row_blocks(counts: scipy.sparse.csr_matrix, max_rows: int, size: int = 0) -> Iterator[range]:
     """The rows in order, in blocks of at most `max_rows` rows and of a bounded number of non-zeros."""
     first = 0
     while first < counts.shape[0]:
         offsets = counts.indptr[first : first + max_rows + 1]
-        end = offsets.dtype.type(min(int(offsets[0]) + _CHUNK, int(offsets[-1])))
-        size = max(1, int(np.searchsorted(offsets, end, "right")) - 1)
-        yield range(first, first + size)
-        first += size
+        end = offsets.dtype.type(min(int(offsets[0]) + (size or _CHUNK), int(offsets[-1])))
+        n_rows = max(1, int(np.searchsorted(offsets, end, "right")) - 1)
+        yield range(first, first + n_rows)
+        first += n_rows
 
 
 def halve(batch: Counts, weighting: str, rng: np.random.Generator) -> tuple[Counts, Counts]:
@@ -70,6 +72,7 @@ class Documents:
         ranks: All can read every row, and each reads only its share.
         covariates: Gives those of some rows, (rows, P).
         chosen: A mask of the rows to train on, if they are not all the others.
+        resident: All the rows on a card, once they are uploaded.
     """
 
     counts: scipy.sparse.csr_matrix
@@ -78,6 +81,7 @@ class Documents:
     ranks: Ranks = ALONE
     covariates: Callable[[range | np.ndarray], np.ndarray] | None = None
     chosen: np.ndarray | None = None
+    resident: Counts | None = field(default=None, init=False)
 
     def __len__(self) -> int:
         if self.chosen is None:
@@ -86,12 +90,60 @@ class Documents:
 
     @cached_property
     def frequencies(self) -> np.ndarray:
-        """(V,) each word's total."""
-        totals = np.zeros(self.counts.shape[1])
-        for rows in islice(row_blocks(self.counts, _CHUNK), self.ranks.rank, None, self.ranks.size):
-            totals += self.read(rows).T @ self.trains_on(np.arange(rows.start, rows.stop)).astype(float)
+        """(V,) each word's total. In a corpus too large for a run to read whole, it is an estimate."""
+        n_entries, totals = int(self.counts.indptr[-1]), np.zeros(self.counts.shape[1] + 1)
+        if self.resident is not None and self.is_read_whole:
+            return self._resident_frequencies(self.resident)
+        blocks: Iterable[range | np.ndarray] = row_blocks(self.counts, _CHUNK)
+        if not self.is_read_whole:
+            blocks = (self.part(index, n_entries // _CHUNK, 0) for index in range(_READ_WHOLE // 8 // _CHUNK))
+
+        def tally(rows: range | np.ndarray) -> np.ndarray:
+            block = self.read(rows)
+            return np.append(
+                block.T
+                @ self.trains_on(np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows).astype(float),
+                block.nnz,
+            )
+
+        totals += sum(in_threads(tally, islice(blocks, self.ranks.rank, None, self.ranks.size)))
         self.ranks.add(torch.from_numpy(totals))
-        return totals
+        return totals[:-1] * (1 if self.is_read_whole else n_entries / totals[-1])
+
+    @property
+    def is_read_whole(self) -> bool:
+        return bool(self.counts.indptr[-1] <= _READ_WHOLE)
+
+    def _resident_frequencies(self, counts: Counts) -> np.ndarray:
+        device, offsets = counts.values.device, self.counts.indptr
+        used = torch.from_numpy(self.trains_on(np.arange(len(counts)))).to(device)
+        totals = torch.zeros(counts.n_columns, dtype=torch.float64, device=device)
+        for rows in row_blocks(self.counts, len(counts), 8 * _CHUNK):
+            cells, sizes = (
+                slice(offsets[rows.start], offsets[rows.stop]),
+                counts.offsets[rows.start : rows.stop + 1].diff(),
+            )
+            kept = used[rows.start : rows.stop].repeat_interleave(sizes, output_size=int(cells.stop - cells.start))
+            totals.index_add_(0, counts.columns[cells], (counts.values[cells] * kept).double())
+        return totals.numpy(force=True)
+
+    def upload(self, device: torch.device) -> Counts:
+        """Make all the rows `resident`. Threads read them into pinned memory while the card takes the last ones."""
+        if self.resident is None:
+            offsets = self.counts.indptr.astype(np.int64)
+            columns, values = (
+                torch.empty(offsets[-1], dtype=kind, device=device) for kind in (torch.int32, torch.float32)
+            )
+            blocks = list(row_blocks(self.counts, len(offsets)))
+            for rows, block in zip(
+                blocks, in_threads(lambda rows: Counts.of(self.read(rows)).pinned(device), blocks), strict=True
+            ):
+                columns[offsets[rows.start] : offsets[rows.stop]].copy_(block.columns, non_blocking=True)
+                values[offsets[rows.start] : offsets[rows.stop]].copy_(block.values, non_blocking=True)
+            longest = int(np.diff(offsets).max(initial=0))
+            counts = Counts(torch.from_numpy(offsets).to(device), columns, values, self.counts.shape[1], None, longest)
+            self.resident = Counts.of(counts, self.covariates and self.covariates(range(len(counts))))
+        return self.resident
 
     @cached_property
     def n_tokens(self) -> float:

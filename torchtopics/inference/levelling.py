@@ -34,7 +34,8 @@ class Levelled(Documents):
     def of(cls, documents: Documents, wording: Wording, divisors: Tensor) -> "Levelled":
         reader, one = documents.covariates, wording.variations[0]
         assert reader
-        same: dict[str, Any] = {field.name: getattr(documents, field.name) for field in fields(Documents)}
+        same: dict[str, Any] = {field.name: getattr(documents, field.name) for field in fields(Documents) if field.init}
+        documents.resident = None
         same["covariates"] = lambda rows: reader(rows)[:, : wording.first]
         return cls(
             **same,

@@ -13,7 +13,7 @@ from torchtopics.ops.threads import side_by_side
 
 _MOST_CLUSTERED = 1400  # topics in Ward's method, whose cost is their square. The others join the nearest cluster.
 _STRAY = 0.15  # the part of the topics, those that the other fits support least, that is left out of Ward's method
-_ROUNDS = 3
+_ROUNDS, _PIECE = 3, 352
 _SPLITS = 2
 _EVEN_ODDS, _SOFTNESS = 0.85, 0.04  # of a cosine. Settling on all the words parts two searches a little further.
 
@@ -44,23 +44,31 @@ def cluster(sketches: Tensor, n_clusters: int) -> Tensor:
         return torch.arange(n_topics)[None]
     points, first = sketches.reshape(-1, width), sketches[: max(1, _MOST_CLUSTERED // n_topics)].reshape(-1, width)
     n_first = len(first) // n_topics
-    cosines = first @ first.T if len(first) > n_clusters else first[:0]
+    cosines = _products(first, first) if len(first) > n_clusters else first[:0]
     if n_first > 4:  # every fit has a few stray mixtures, and together they would take clusters from true topics
         support = cosines.view(len(first), n_first, n_topics).amax(2).topk(max(2, n_first // 4), 1).values.mean(1)
         kept = support >= support.quantile(_STRAY)
-        first, cosines = first[kept], cosines[kept][:, kept]
+        first, cosines = first[kept], torch.from_numpy(cosines.numpy()[kept].compress(kept, 1))
     labels = torch.arange(len(first))
     if len(first) > n_clusters:
-        distances = (2 - 2 * cosines).clamp_min_(0).sqrt_().numpy()
-        labels = _cut(linkage(squareform(distances, checks=False), "ward"), n_clusters)
+        distances = np.sqrt((2 - 2 * squareform(cosines.numpy(), checks=False)).clip(0))
+        labels = _cut(linkage(distances, "ward"), n_clusters)
     centres = normalize(first.new_zeros(n_clusters, width).index_add_(0, labels, first))
     for _ in range(_ROUNDS):
-        last, labels = labels, (points @ centres.T).argmax(1)
+        last, labels = labels, _products(points, centres).argmax(1)
         if labels.equal(last):
             break
         sums = torch.zeros_like(centres).index_add_(0, labels, points)
         centres = torch.where(sums.any(1, keepdim=True), normalize(sums), centres)
     return labels.view(n_fits, n_topics)
+
+
+def _products(left: Tensor, right: Tensor) -> Tensor:
+    """`left` @ `right`.T, in pieces that are the same on any number of cores, and so round alike."""
+    out = left.new_empty(len(left), len(right))
+    pieces = zip(left.split(_PIECE), out.split(_PIECE), strict=True)
+    side_by_side(lambda piece: torch.mm(piece[0], right.T, out=piece[1]), pieces)
+    return out
 
 
 def _cut(tree: np.ndarray, n_clusters: int) -> Tensor:

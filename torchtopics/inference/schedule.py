@@ -101,6 +101,7 @@ class Schedule:
         is_short = self.brevity > 1.5  # half of such a document is too little to judge a repair by
         budget = 2.0 if n_topics > 64 else 3.2 if is_short else 3.5  # in plain fits; less where the rest takes longer
         n_fits = min(28, budget / cost, 4096 / n_topics / (2 - plenty), 190 / math.sqrt(n_topics))
+        n_fits = min(max(effort, effort ** (0.72 / self.brevity**0.3)) * n_fits, 28 * effort**1.2)
         tokens = n_steps * documents.n_tokens / self.n_batches
         # A word's repeats, beyond those of chance, are no new evidence.
         repeats = min(0.2, max(0, documents.repetition - 0.05))
@@ -119,11 +120,11 @@ class Schedule:
             n_revivals=0,
             n_encoder_steps=round(min(24, max(4, 12 * effort**0.7, tokens / _TOKENS_A_LOOK))),
             encoder_every=max(1, round(3 * min(1, effort**0.7))),
+            encoder_documents=max(32, round(self.encoder_documents * min(1, effort**0.43))),
             learning_rate=0.7,  # its steps are few
             n_prior_steps=max(8, round(self.n_prior_steps * min(1, pace**2))),
-            n_fits=2
-            * max(1, int(min(max(effort, effort ** (0.72 / self.brevity**0.3)) * n_fits, 28 * effort**1.2) / 2 + 0.01)),
-            fit_steps=fit_steps,
+            n_fits=2 * max(1, int(n_fits / 2 + 0.01)),  # two halves of them tell how surely they agree
+            fit_steps=max(4, round(fit_steps * min(1, max(0.5, n_fits / 2)))),
             fit_sweeps=4 if effort > 2 * QUICK else 2,  # two predict as well, but miss more of the small topics
             n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.4 and not is_short else 0,
         )

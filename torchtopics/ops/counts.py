@@ -65,8 +65,15 @@ class Counts:
         if device == self.values.device:
             return self
         if self.values.is_cpu and torch.device(device).type == "cuda":  # from pinned memory, the host need not wait
-            return self.map(lambda part: part.contiguous().pin_memory().to(device, non_blocking=True))
+            return self.pinned(torch.device(device)).map(lambda part: part.to(device, non_blocking=True))
         return self.map(lambda part: part.to(device))
+
+    def pinned(self, device: torch.device) -> "Counts":
+        """Ready to be copied to a device. Any thread may do this."""
+        if device.type != "cuda":
+            return self
+        with torch.cuda.device(device):  # a new thread would otherwise open a context on card 0
+            return self.map(lambda part: part.contiguous().pin_memory())
 
     def map(self, move: Callable[[Tensor], Tensor]) -> "Counts":
         """The counts that `move` makes of each of the tensors."""

@@ -142,7 +142,7 @@ def _run(
         np.float32(step.size * step.weight),
         topic_counts,
         drawn,
-        np.empty((n_rows * is_few, width + 1), np.int32),
+        np.empty((n_rows, width + 1), np.int32) if is_few else None,
         cells if summed is None else summed.numpy(),
         awaits=True,
     )

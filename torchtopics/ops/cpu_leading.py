@@ -57,6 +57,18 @@ def _choose(counts: Any, width: int, chosen: Any) -> int:
 
 
 @called
+def room_for(offsets: Any) -> Any:
+    """The `spare` of `sweep_and_draw`, for any of these documents."""
+    longest = 1
+    for d in range(len(offsets) - 1):
+        longest = max(longest, offsets[d + 1] - offsets[d])
+    places = np.empty(longest, np.int32)
+    for i in range(longest):
+        places[i] = i
+    return np.empty((longest + 4) * FEW, np.float32), places
+
+
+@called
 def sweep_and_draw(document: Any, table: Any, width: int, rows: Any, settings: Any, spare: Any, out: Any) -> None:
     """One document, which is its words, their counts and their number.
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from torchtopics.ops.cpu_draws import correct, draw
 from torchtopics.ops.cpu_kernels import DOCUMENTS_PER_CLAIM, gradient, row_of
-from torchtopics.ops.cpu_leading import FEW, add_gradient, sweep_and_draw
+from torchtopics.ops.cpu_leading import add_gradient, room_for, sweep_and_draw
 from torchtopics.ops.reference import TINY
 from torchtopics.ops.simd import (
     LANES,
@@ -59,22 +59,24 @@ def steps(
         gain, prior: A row for each document of a minibatch, or one for all.
         sizes: (W,) the step, which is 0 in the padding.
         topic_counts: With no rows, no document is swept, and `draws` are given.
-        chosen: If it has rows, documents keep to their leading topics, and it names those of the `draws`.
+        chosen: Unless it is None, documents keep to their leading topics, and it gets those of the `draws`. numba
+            compiles only the branches that apply.
     """
-    (offsets, columns, values), (word_offsets, word_columns, word_values) = documents, words
-    (n_words, width), is_few = table.shape, len(chosen) > 0
-    most = 1 if is_few else max(1, min(DOCUMENTS_PER_CLAIM, _CACHED_FLOATS // (4 * width)))
+    columns, values, word_columns, word_values = (
+        address(documents[1]),
+        address(documents[2]),
+        address(words[1]),
+        address(words[2]),
+    )
+    (n_words, width), cells, n_corrections = table.shape, address(table), len(corrections)
+    most = max(1, min(DOCUMENTS_PER_CLAIM, _CACHED_FLOATS // (4 * width)))
     theta, slopes, scales, inverse = scratch(most * width), scratch(most * width), scratch(most * width), scratch(width)
-    longest = 0
-    for d in range(len(offsets) - 1 if is_few else 0):
-        longest = max(longest, offsets[d + 1] - offsets[d])
-    own, places = np.empty((longest + 4) * FEW, np.float32), np.empty(longest, np.int32)
-    for i in range(longest):
-        places[i] = i
+    if chosen is not None:
+        most, (own, places) = 1, room_for(documents[0])
     item, passed = fetch_add(queue, 0, 1), 0
     for step in range(len(plan)):
         batch, seed, base = plan[step, 0], plan[step, 1], bounds[plan[step, 0]]
-        n_rows = (bounds[batch + 1] - base) * (len(topic_counts) > 0)
+        n_rows, starts = (bounds[batch + 1] - base) * (len(topic_counts) > 0), offset(address(documents[0]), base)
         n_items = -(-n_rows // DOCUMENTS_PER_CLAIM)
         if item < passed + n_items:
             await_items(queue, passed)
@@ -85,75 +87,49 @@ def steps(
                 store(inverse, k, 1 / column)
         while item < passed + n_items:
             first = (item - passed) * DOCUMENTS_PER_CLAIM
-            last, starts = min(first + DOCUMENTS_PER_CLAIM, n_rows), offset(address(offsets), base)
+            last = min(first + DOCUMENTS_PER_CLAIM, n_rows)
             while first < last:
                 # A short document is a chain of operations that wait for each other, so several go together.
-                size = 1
-                while (
-                    size < min(most, last - first)
-                    and (starts[first + size + 1] - starts[first]) * width <= _CACHED_FLOATS
-                ):
+                size, start, out = 1, starts[first], row_of(topic_counts, first)
+                while size < min(most, last - first) and (starts[first + size + 1] - start) * width <= _CACHED_FLOATS:
                     size += 1
                 for i in range(size):
+                    gains, priors = row_of(gain, first + i), row_of(prior, first + i)
                     for k in range(0, width, LANES):
-                        store(scales, i * width + k, load(row_of(gain, first + i), k) * load(inverse, k))
-                        store(theta, i * width + k, load(row_of(prior, first + i), k) * load(scales, i * width + k))
-                for s in range(0 if is_few else len(corrections) + 1):
-                    for i in range(size if s else 0):
-                        at, correction = i * width, offset(address(corrections), 3 * s - 3)
-                        correct(
-                            offset(theta, at),
-                            offset(slopes, at),
-                            offset(scales, at),
-                            row_of(prior, first + i),
-                            correction,
-                            width,
-                        )
-                    for i in range(size):
-                        start, end, at = starts[first + i], starts[first + i + 1], i * width
-                        gradient(
-                            address(columns),
-                            address(values),
-                            start,
-                            end,
-                            offset(theta, at),
-                            address(table),
-                            width,
-                            offset(slopes, at),
-                        )
-                out = row_of(topic_counts, first)
-                if is_few:
-                    start, rows = starts[first], (theta, slopes, scales, row_of(prior, first))
-                    document = (
-                        offset(address(columns), start),
-                        offset(address(values), start),
-                        starts[first + 1] - start,
-                    )
-                    settings = address(corrections), len(corrections), shrink, first + seed
-                    results = out, row_of(chosen, first), row_of(draws, first)
-                    sweep_and_draw(
-                        document, address(table), width, rows, settings, (address(own), address(places)), results
-                    )
-                else:
+                        store(scales, i * width + k, load(gains, k) * load(inverse, k))
+                        store(theta, i * width + k, load(priors, k) * load(scales, i * width + k))
+                if chosen is None:
+                    for s in range(n_corrections + 1):
+                        correction = offset(address(corrections), 3 * s - 3)
+                        for i in range(size if s else 0):
+                            left, into, own_scales = (
+                                offset(theta, i * width),
+                                offset(slopes, i * width),
+                                offset(scales, i * width),
+                            )
+                            correct(left, into, own_scales, row_of(prior, first + i), correction, width)
+                        for i in range(size):
+                            left, into = offset(theta, i * width), offset(slopes, i * width)
+                            gradient(
+                                columns, values, starts[first + i], starts[first + i + 1], left, cells, width, into
+                            )
                     for k in range(0, size * width, LANES):
                         store(out, k, load(theta, k) * load(slopes, k))
-                    for i in range(size if len(draws) else 0):
-                        d = first + i
-                        draw(
-                            offset(out, i * width),
-                            offset(scales, i * width),
-                            row_of(prior, d),
-                            shrink,
-                            d + seed,
-                            width,
-                            row_of(draws, d),
-                        )
+                    for d in range(first, first + size * (len(draws) > 0)):
+                        own_scales, into = offset(scales, (d - first) * width), row_of(draws, d)
+                        draw(row_of(topic_counts, d), own_scales, row_of(prior, d), shrink, d + seed, width, into)
+                else:
+                    document = offset(columns, start), offset(values, start), starts[first + 1] - start
+                    rows, spare = (theta, slopes, scales, row_of(prior, first)), (address(own), address(places))
+                    settings = address(corrections), n_corrections, shrink, first + seed
+                    results = out, row_of(chosen, first), row_of(draws, first)
+                    sweep_and_draw(document, cells, width, rows, settings, spare, results)
                 first += size
             item = finish_item(queue)
         passed += n_items
 
-        n_items, starts = len(sums) * (len(word_offsets) > 0), offset(address(word_offsets), batch * n_words)
-        thetas, leaders = offset(address(draws), -base * draws.shape[1]), offset(address(chosen), -base * (width + 1))
+        n_items, starts = len(sums) * (len(words[0]) > 0), offset(address(words[0]), batch * n_words)
+        thetas = offset(address(draws), -base * width)  # a transpose numbers the rows of all minibatches
         while item < passed + n_items:
             await_items(queue, passed)
             partial, first = row_of(sums, item - passed), (item - passed) * WORDS_PER_CLAIM
@@ -161,30 +137,12 @@ def steps(
                 store(partial, k, splat(0))
                 store(slopes, k, splat(0))
             for v in range(first, min(first + WORDS_PER_CLAIM, n_words)):
-                row = row_of(table, v)
-                if is_few:
-                    add_gradient(
-                        address(word_columns),
-                        address(word_values),
-                        starts[v],
-                        starts[v + 1],
-                        row,
-                        leaders,
-                        thetas,
-                        width,
-                        slopes,
-                    )
-                elif starts[v] < starts[v + 1]:
-                    gradient(
-                        address(word_columns),
-                        address(word_values),
-                        starts[v],
-                        starts[v + 1],
-                        row,
-                        thetas,
-                        width,
-                        slopes,
-                    )
+                row, start, end = offset(cells, v * width), starts[v], starts[v + 1]
+                if chosen is not None:
+                    leaders = offset(address(chosen), -base * (width + 1))
+                    add_gradient(word_columns, word_values, start, end, row, leaders, thetas, width, slopes)
+                elif start < end:
+                    gradient(word_columns, word_values, start, end, row, thetas, width, slopes)
                 for k in range(0, width, LANES):
                     part = load(address(sizes), k)
                     moved = load(row, k) * (1 - part + weight * load(slopes, k)) + part * word_prior[v]
@@ -194,9 +152,10 @@ def steps(
                 for k in range(extra_prior.shape[1]):
                     row[k] += sizes[k] * extra_prior[v, k]
                     partial[k] += sizes[k] * extra_prior[v, k]
-                for k in range(0, width * plan[step, 2], LANES):
-                    store(row_of(summed, v), k, load(row_of(summed, v), k) + load(row, k))
+                for k in range(v * width, v * width + width * plan[step, 2], LANES):
+                    store(address(summed), k, load(address(summed), k) + load(cells, k))
             item = finish_item(queue)
         passed += n_items
     await_items(queue, passed)
-    own[0], places[:0] = 0, 0  # they must live until here, since only their addresses are used
+    if chosen is not None:
+        own[0] = places[0] = 0  # keeps them alive until here, since only their addresses were used

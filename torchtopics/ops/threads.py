@@ -7,8 +7,9 @@ claim blocks of rows from a shared counter, so the result never depends on the n
 import ctypes
 import hashlib
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import cache
@@ -23,7 +24,7 @@ from torchtopics.formats.threads import allowed
 from torchtopics.ops.simd import fetch_add, give_way, inlined, njit, peek
 
 _WORK_PER_THREAD = 200_000  # multiply-adds; less is done before another thread has woken
-_FLOATS_PER_THREAD = 1 << 20
+_FLOATS_PER_THREAD = 1 << 18
 _DONE = 16  # the place in a queue that counts finished items, on another cache line than the claims
 
 
@@ -130,19 +131,29 @@ def side_by_side(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     items, n_threads = list(items), allowed.get() or torch.get_num_threads()
     if min(len(items), n_threads) <= 1:
         return list(map(work, items))
-    context, n_last = copy_context(), len(items) % n_threads
+    n_last, places, results = len(items) % n_threads, iter(range(len(items))), [None] * len(items)
 
-    def alone(place: int) -> Any:
-        allowed.set(n_threads // n_last if place >= len(items) - n_last else 1)
+    def take_items() -> None:
         with kernel_threads(), torch.no_grad():
-            return work(items[place])
+            for place in places:
+                allowed.set(n_threads // n_last if place >= len(items) - n_last else 1)
+                results[place] = work(items[place])
 
-    with ThreadPoolExecutor(n_threads, "torchtopics") as pool:
-        return list(pool.map(lambda place: context.copy().run(alone, place), range(len(items))))
+    pool = _pool(os.getpid())
+    others = [pool.submit(copy_context().run, take_items) for _ in range(min(n_threads, len(items)) - 1)]
+    try:
+        copy_context().run(take_items)
+    finally:
+        deque(places, 0)  # after an error or an interruption, the other threads take no more
+        begun = [other for other in others if not other.cancel()]
+        wait(begun)
+    for other in begun:
+        other.result()
+    return results
 
 
 def by_rows(work: Callable[..., Any], *tensors: torch.Tensor) -> None:
-    """`work` in place on some tensors. If they are large and on the host, each core takes some of their rows."""
+    """`work` in place, on the same rows of some tensors. Large ones on the host are shared out among the cores."""
     n_parts = min(allowed.get() or 1, tensors[0].numel() // _FLOATS_PER_THREAD) if tensors[0].is_cpu else 1
     if n_parts <= 1:
         work(*tensors)
