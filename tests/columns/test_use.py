@@ -167,3 +167,23 @@ def test_plots(model):
     assert shown & set(model.contrast_words({"party": "left"}, {"party": "right"}, 1, topics=0)["word"])
     image = model.plot_topic_correlations().axes[0].images[0].get_array()
     np.testing.assert_allclose(np.sort(image.compressed()), np.sort(model.topic_correlations_[~np.eye(4, dtype=bool)]))
+
+
+def test_words_and_items_are_read_in_a_documents_own_wording(model, worded):
+    one = worded.corpus[3]
+    topics, theta = (
+        model.components_for(one.columns[["party", "year", "lab"]].iloc[0].to_dict()),
+        model.transform(one)[0],
+    )
+    joint = (topics * theta[:, None])[:, one.counts.indices].T
+    np.testing.assert_allclose(model.word_topics(one), joint / joint.sum(1, keepdims=True), rtol=1e-4, atol=1e-7)
+    rates = np.where(one.counts.toarray()[0] > 0, 0, theta @ topics)
+    assert model.recommend(worded.corpus[:5], 1)["rate"][3] == pytest.approx(rates.max(), rel=1e-3)
+
+
+def test_a_search_embeds_the_corpus_again_only_if_it_has_changed(model, worded, monkeypatch):
+    sizes, embed = [], model.record.embed
+    monkeypatch.setattr(model.record, "embed", lambda corpus: sizes.append(len(corpus)) or embed(corpus))
+    first, second = (model.similar(0, worded.corpus[:50]) for _ in range(2))
+    moved = model.similar(0, with_columns(worded.corpus[:50], year=2001))
+    assert sizes == [1, 50, 1, 1, 50] and first.equals(second) and not first["distance"].equals(moved["distance"])

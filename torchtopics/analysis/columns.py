@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from torchtopics.data import Corpus
 from torchtopics.data.structure import Column, Structure
 from torchtopics.errors import InputError, whole_number
 from torchtopics.evaluation.words import top_columns
@@ -76,6 +77,17 @@ def topics_by(fitted: Fitted, role: str, places: Iterable[int] | None = None) ->
     roles = _worded(fitted).roles
     for place in range(len(roles[role].values)) if places is None else places:
         yield _topics_of_cell(fitted, [place if one == role else -1 for one in roles])
+
+
+def own_topics(fitted: Fitted, corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows of a counted corpus that share a wording, and their topics (K, V)."""
+    structure = fitted.covariates
+    if not isinstance(structure, Structure) or not structure.roles:
+        yield np.arange(len(corpus)), fitted.components
+        return
+    cells, places = np.unique(structure.places(corpus), axis=0, return_inverse=True)
+    for place, cell in enumerate(cells.tolist()):
+        yield np.flatnonzero(places == place), _topics_of_cell(fitted, cell)
 
 
 def wording_of(fitted: Fitted, topic: int | str, words: Any, column: str | None, n: int) -> tuple[str, pd.DataFrame]:

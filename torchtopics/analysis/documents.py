@@ -1,14 +1,15 @@
 """Which documents belong to a topic, and which are alike. `data` is anything that `transform` takes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from numbers import Integral, Number
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 import torch
 
+from torchtopics.analysis.columns import own_topics
 from torchtopics.data import Corpus, Lexicon
 from torchtopics.data.inputs import NO_DOCUMENTS
 from torchtopics.errors import InputError, whole_number
@@ -18,6 +19,8 @@ from torchtopics.formats.columns import unique_names
 from torchtopics.ops import Counts, kernel_threads
 from torchtopics.ops.reference import TINY
 
+_KEPT_FLOATS = 1 << 27
+_last_searched: WeakKeyDictionary[Any, tuple[Any, list[np.ndarray]]] = WeakKeyDictionary()
 _DISTANCES = 1 << 21  # held at a time
 _WORDS_PART = 0.75  # of a topic profile
 
@@ -97,11 +100,6 @@ def nearest(
     fitted: Reader, points: Callable[[Corpus], np.ndarray], query: Any, data: Any, n: int, power: float
 ) -> pd.DataFrame:
     """The table of `similar`, for the distance (1 - the cosine of two documents' `points`) ** `power`."""
-
-    def directions(corpus: Corpus) -> np.ndarray:
-        rows = points(corpus).astype(np.float64)
-        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
     corpus, n = fitted.corpus(data), whole_number("n", n, 1)
     own = whole_number("The query's row", query, 0, len(corpus) - 1) if isinstance(query, Integral) else None
     queries = fitted.corpus(as_batch(fitted, query)) if own is None else corpus[own]
@@ -110,11 +108,12 @@ def nearest(
     if not _filled(queries).all():
         which = "The query" if len(queries) == 1 else f"Query {_filled(queries).argmin()}"
         raise InputError(f"{which} has none of the model's words. Use some that are in `vocabulary_`.")
-    targets, size = directions(queries), max(1, _DISTANCES // len(queries))
+    targets, size = _directions(points(queries)), max(1, _DISTANCES // len(queries))
 
     def nearness() -> Iterator[np.ndarray]:
-        for piece in chain.from_iterable(part.chunks(size) for part in fitted.pieces(corpus)):
-            yield np.where(_filled(piece), targets @ directions(piece).T, -np.inf)
+        for block in _searched_points(fitted, points, corpus):
+            for part in np.split(block, range(size, len(block), size)):
+                yield np.nan_to_num(targets @ _directions(part).T, copy=False, nan=-np.inf)
 
     rows, values = highest(nearness(), n + (own is not None))
     kept = (values > -np.inf) & (rows != own)
@@ -122,6 +121,28 @@ def nearest(
     numbers = {"query": kept.nonzero()[0]} if len(queries) > 1 else {}
     distances = np.maximum(1 - values[kept], 0) ** power
     return _documents(corpus[rows[kept]], numbers | {"row": rows[kept], "distance": distances})
+
+
+def _directions(points: np.ndarray) -> np.ndarray:
+    rows = points.astype(np.float64)
+    return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+
+
+def _searched_points(fitted: Reader, points: Callable[[Corpus], np.ndarray], corpus: Corpus) -> Iterator[np.ndarray]:
+    """In blocks, with NaN for empty documents. A model keeps those of its last corpus, unless they are too many."""
+    columns = getattr(fitted, "covariates", None)
+    key, blocks = (corpus.fingerprint(), columns and columns.fingerprint(corpus)), []
+    if (last := _last_searched.get(fitted)) and last[0] == key:
+        yield from last[1]
+        return
+    is_kept = True
+    for piece in fitted.pieces(corpus):
+        block = np.where(_filled(piece)[:, None], points(piece), np.float32("nan"))
+        is_kept = len(corpus) * block.shape[1] <= _KEPT_FLOATS
+        blocks += [block] * is_kept
+        yield block
+    if is_kept:
+        _last_searched[fitted] = key, blocks
 
 
 def word_topics(fitted: Fitted, document: Any) -> pd.DataFrame:
@@ -141,7 +162,7 @@ def word_topics(fitted: Fitted, document: Any) -> pd.DataFrame:
     if not fitted.module.mixes_topics:
         chances = np.tile(embedding, (len(columns), 1))
     else:
-        chances = words.word_topics(embedding, fitted.components, columns)
+        chances = words.word_topics(embedding, next(own_topics(fitted, corpus))[1], columns)
     return pd.DataFrame(chances, pd.Index([fitted.vocabulary[v] for v in columns], name="word"), fitted.topic_names)
 
 

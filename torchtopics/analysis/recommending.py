@@ -8,6 +8,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+from torchtopics.analysis.columns import own_topics
 from torchtopics.analysis.documents import as_batch
 from torchtopics.data import Corpus
 from torchtopics.errors import whole_number
@@ -24,14 +25,13 @@ def recommend(fitted: Fitted, rows: Any, n: int = 10) -> pd.DataFrame:
     """For each row of counts, the `n` items of highest predicted rate that are zero in it.
 
     The columns are `row`, `rank` (from 1), `item` and `rate`, and then the rows' ids if they have any. A rate is
-    an entry of `transform(rows) @ components_`. Items of a matrix with no vocabulary go by their numbers.
+    an entry of `transform(rows) @ components_`, or of `components_for` a row's group.
+    Items of a matrix with no vocabulary go by their numbers.
     """
     n = whole_number("n", n, 1)
     corpus = fitted.corpus(as_batch(fitted, rows))
     warn_of_empty(corpus.counts)
-    topics, parts = fitted.module.topics.mean(), []
-    for piece in fitted.pieces(corpus):
-        parts.append(best_items(torch.from_numpy(fitted.embed(piece)), topics, piece.counts, n))
+    parts = [own_best_items(fitted, piece, n) for piece in fitted.pieces(corpus)]
     rates, items = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
     row, place = (rates >= 0).nonzero()
     item = items[row, place]
@@ -47,6 +47,16 @@ def recommend(fitted: Fitted, rows: Any, n: int = 10) -> pd.DataFrame:
 def has_ids(corpus: Corpus) -> bool:
     """Whether its ids say more than the rows' positions."""
     return corpus.id_column != "id" or not np.array_equal(corpus.ids, np.arange(len(corpus)))
+
+
+def own_best_items(fitted: Fitted, users: Corpus, n: int, refine: bool = False) -> tuple[Tensor, Tensor]:
+    """`best_items` under a model, with each user in their own group's wording."""
+    embeddings, n = torch.from_numpy(fitted.embed(users, refine)), min(n, users.counts.shape[1])
+    rates, items = torch.empty(len(users), n), torch.empty(len(users), n, dtype=torch.int64)
+    for rows, topics in own_topics(fitted, users):
+        had, own = take_rows(users.counts, rows), torch.tensor(topics, device=fitted.module.device)
+        rates[rows], items[rows] = best_items(embeddings[rows], own, had, n)
+    return rates, items
 
 
 def best_items(embeddings: Tensor, topics: Tensor, had: scipy.sparse.csr_matrix, n: int) -> tuple[Tensor, Tensor]:

@@ -114,6 +114,6 @@ def match_topics(a: TopicEstimator, b: TopicEstimator) -> pd.DataFrame:
         `topic_b`, `name_b`, `similarity`, and `shared_words`, which are among the ten top words of both. A topic with
         no partner has missing values for it.
     """
-    if not all(hasattr(model, "record_") for model in (a, b)):
-        raise InputError("match_topics takes two fitted models. Fit them, or open saved ones with torchtopics.load.")
+    if not all(isinstance(model, TopicEstimator) and hasattr(model, "record_") for model in (a, b)):
+        raise InputError("match_topics takes two fitted topic models. Fit them, or open saved ones with load.")
     return matching.match_topics(a.record, b.record)

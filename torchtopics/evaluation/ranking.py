@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 import torch
 
-from torchtopics.analysis.recommending import CUTOFF, best_items, has_ids, precision_and_ndcg
+from torchtopics.analysis.recommending import CUTOFF, best_items, has_ids, own_best_items, precision_and_ndcg
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError, warn
 from torchtopics.evaluation.completion import word_chances
@@ -65,15 +65,18 @@ def splits(fitted: Fitted, history: Corpus, held_out: Corpus, rows: tuple[np.nda
 def ranking_scores(fitted: Fitted, blocks: Iterable[Split], refine: bool) -> tuple[dict[str, float], int]:
     """The model's scores and those of the most popular items, and the number of users who have an item held out."""
     totals: dict[str, float] = defaultdict(float)
-    topics, n_users = fitted.module.topics.mean(), 0
+    n_users = 0
     popular = word_chances(fitted.module.topics.word_counts())[None].float()
     for had, wanted in blocks:
         if not len(users := np.flatnonzero(np.diff(wanted.indptr))):
             continue
         had, wanted, n_users = had[users], wanted[users], n_users + len(users)
-        own = torch.from_numpy(fitted.embed(had, refine))
-        for name, embeddings, rates in (("", own, topics), ("popular_", torch.ones(len(users), 1), popular)):
-            precision, ndcg = precision_and_ndcg(best_items(embeddings, rates, had.counts, CUTOFF)[1].numpy(), wanted)
+        own = own_best_items(fitted, had, CUTOFF, refine)
+        for name, (_, items) in (
+            ("", own),
+            ("popular_", best_items(torch.ones(len(users), 1), popular, had.counts, CUTOFF)),
+        ):
+            precision, ndcg = precision_and_ndcg(items.numpy(), wanted)
             totals[f"{name}precision_at_{CUTOFF}"] += precision * len(users)
             totals[f"{name}ndcg_at_{CUTOFF}"] += ndcg * len(users)
     return {name: total / n_users for name, total in totals.items()}, n_users

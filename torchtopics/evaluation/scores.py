@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from torchtopics.data import Corpus
+from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.evaluation import ranking, words
 from torchtopics.evaluation.bound import variational_bound
@@ -129,7 +130,7 @@ def _perplexities(fitted: Fitted, pairs: Iterable[Halves], refine: bool) -> dict
 
 
 def _bound_scores(fitted: Fitted, corpus: Corpus) -> dict[str, float]:
-    if (prior := fitted.module.shared_prior()) is None:
+    if (prior := fitted.module.shared_prior()) is None or isinstance(fitted.covariates, Structure):
         return {}
     total = tokens = 0.0
     for batch in fitted.batches(_sampled_documents(fitted, corpus, _SAMPLED_DOCUMENTS)[1]):
