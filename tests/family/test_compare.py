@@ -60,7 +60,7 @@ def test_the_command(labelled, tmp_path, capsys):
 
     assert main([*command, "--label-column", "desk", "--models", "naive-bayes"]) == 0
     assert "Best prediction: naive-bayes" in capsys.readouterr().out
-    for flags, message in (["--out", str(out)], "does not exist yet"), (["--label-column", "topic"], "no column"):
+    for flags, message in (["--out", str(out)], "exists"), (["--label-column", "topic"], "no column"):
         assert main([*command, *flags]) == 1
         assert message in capsys.readouterr().err
 

@@ -1,6 +1,8 @@
 import json
 import re
 import shutil
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -63,9 +65,20 @@ def browser():
         chromium.close()
 
 
+@pytest.fixture(scope="module")
+def opener(browser):
+    return partial(watched, browser)
+
+
 @pytest.fixture
-def visit(browser):
-    """Opens a report. The test fails if the page logs anything, opens a dialog or asks for anything but itself."""
+def visit(opener):
+    with opener() as open_page:
+        yield open_page
+
+
+@contextmanager
+def watched(browser):
+    """Opens reports. The test fails if the page logs anything, opens a dialog or asks for anything but itself."""
     problems, pages = [], []
 
     def open_page(path, width=1280, **options):

@@ -11,7 +11,7 @@ from torchtopics import LDA
 @pytest.fixture(scope="module")
 def logged(tmp_path_factory):
     folder = tmp_path_factory.mktemp("board")
-    texts = ["apple pear plum", "cat dog hen"] * 10
+    texts = ["apple pear plum", "cat dog hen"] * 10 + ["the"]
     model = LDA(2, doc_topic_prior=0.1, effort=0.1, random_state=0, log_dir=folder).fit(texts)
     return model, folder, EventAccumulator(str(folder), {"histograms": 0}).Reload()
 
@@ -31,4 +31,6 @@ def test_the_hyperparameters_name_the_model_and_leave_out_what_is_unset(logged):
 def test_the_projector_labels_documents_with_their_topics_words(logged):
     model, folder, _ = logged
     labels = pd.read_csv(next(folder.glob("*/documents/metadata.tsv")), sep="\t")
-    assert set(labels["largest topic"]) == {f"{k} {' '.join(words)}" for k, words in enumerate(model.top_words(3))}
+    *filled, empty = labels["largest topic"]
+    assert set(filled) == {f"{k} {' '.join(words)}" for k, words in enumerate(model.top_words(3))}
+    assert empty == "(empty)"

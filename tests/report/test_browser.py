@@ -82,7 +82,7 @@ def test_the_keyboard_is_enough(visit, report, model):
         page.keyboard.press(key)
     assert chosen(page) == 1
     assert page.get_attribute("#topics", "aria-activedescendant") == "option-1"
-    for key in ("End", "Tab", "Tab", "Tab", "End", "Tab", "Enter"):  # past the two arrows to the slider, then a word
+    for key in ("End", *["Tab"] * 4, "End", "Tab", "Enter"):  # past three buttons to the slider, then a word
         page.keyboard.press(key)
     assert page.text_content("#weight") == "1.00"
     assert page.input_value("#search") == model.top_words(1)[2][0]
@@ -112,7 +112,8 @@ def test_markup_and_japanese_stay_text_at_a_phones_width(visit, tmp_path):
     for excerpt in page.locator(".excerpt").all_text_contents():
         assert any(excerpt.strip("… ") in text for text in texts)
     for query, word in (
-        (MARKUP[0], MARKUP[0]),
+        (MARKUP[0], "topic names"),
+        (MARKUP[3], MARKUP[3]),
         ("onerror", "topic names"),
         ("ｽﾏｰﾄ", "スマートフォン"),
         ("xx", "x" * 200),

@@ -9,6 +9,7 @@ import yaml
 import torchtopics
 from torchtopics.cli import options, sources
 from torchtopics.cli.config import RESOLVED
+from torchtopics.cli.terminal import say
 from torchtopics.errors import InputError
 from torchtopics.formats.options import ReadOptions
 
@@ -42,6 +43,7 @@ def run_corpus(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpu
     """DATA in the model's columns or, without it, the data that RUN's config names, read as it was then.
 
     DATA with the name of the run's own file is taken to be that file, moved. Flags override the run's read options.
+    If the run's own file has changed since, the terminal says so.
     """
     settings, data = run_settings(arguments.run), getattr(arguments, "data", None)
     trained_on = settings.get("data", "")
@@ -53,4 +55,13 @@ def run_corpus(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpu
     data = trained_on if data is None else data
     inherited = settings if trained_on and sources.names(data) == sources.names(trained_on) else {}
     merged = inherited.get("layout", {}) | inherited | options.given(arguments, ReadOptions) | {"data": data}
-    return options.read_for(model, argparse.Namespace(**merged))
+    corpus = options.read_for(model, argparse.Namespace(**merged))
+    if inherited and sources.are_same(data, trained_on) and not options.given(arguments, ReadOptions):
+        from torchtopics.cli.changes import what_changed
+
+        if change := what_changed(Path(arguments.run), model, corpus, with_columns=not sources.is_store(data)):
+            say(
+                f"Note: {sources.described(data)} has changed since the run was trained: {change}. These results are "
+                "for the data as it is now, with the topics as they were."
+            )
+    return corpus

@@ -26,6 +26,12 @@ def absolute(data: Data) -> Data:
     return _data([_absolute(source) for source in _each(data)])
 
 
+def are_same(data: Data, other: Data) -> bool:
+    """Whether they name the same files. Two pipes are never the same."""
+    paths = [list(map(os.path.realpath, _each(absolute(one)))) for one in (data, other)]
+    return paths[0] == paths[1] and can_read_again(data)
+
+
 def can_read_again(data: Data) -> bool:
     return all(map(_can_read_again, _each(data)))
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from torchtopics.analysis.groups import topic_shares
 from torchtopics.data import Corpus
-from torchtopics.data.periods import in_periods
-from torchtopics.data.variables import variables
+from torchtopics.data.dates import read_dates
+from torchtopics.data.periods import _length, in_periods
+from torchtopics.data.variables import variables, without_placeholders
 from torchtopics.errors import InputError
 from torchtopics.fitted import Fitted
 from torchtopics.formats.columns import require_column
@@ -23,7 +24,10 @@ _THIN_PERIOD = 5  # documents
 def groups_of(
     corpus: Corpus, by: Sequence[str], freq: Any, date_format: str | None, is_axis: bool = False
 ) -> pd.DataFrame:
-    """Each document's group or period in each column of `by`. It needs no model, so it can be checked before a fit."""
+    """Each document's group or period in each column of `by`. It needs no model, so it can be checked before a fit.
+
+    `attrs["axes"]` maps each column that is cut into periods to its `freq` and `date_format`.
+    """
     if not by:
         if freq or date_format:
             raise InputError("--freq and --date-format apply to a column of dates. Name one with --by.")
@@ -36,12 +40,47 @@ def groups_of(
         if not 0 < (count := values.nunique()) <= MAX_GROUPS:
             remedy = "Choose a longer --freq." if values.dtype.kind == "M" else "Name a column of groups or of dates."
             raise InputError(f"The report shows 1 to {MAX_GROUPS:,} groups, but {name!r} has {count:,}. {remedy}")
+    table.attrs["axes"] = dict.fromkeys(table.attrs["axes"], (freq, date_format))
+    return table
+
+
+def own_values(corpus: Corpus, groups: pd.DataFrame) -> pd.DataFrame:
+    """The table of `groups_of`, with each document's own date or number in place of its period."""
+    table = groups.copy()
+    for name, (_, date_format) in groups.attrs.get("axes", {}).items():
+        values = without_placeholders(variables(corpus, [name], "--by").iloc[:, 0])
+        table[name] = (
+            read_dates(values, date_format).astype("datetime64[s]") if groups[name].dtype.kind == "M" else values
+        )
     return table
 
 
 def breakdowns(fitted: Fitted, corpus: Corpus, groups: pd.DataFrame) -> list[dict[str, Any]]:
     """For each column of `groups_of`, its groups' labels, and the shares with their intervals, each (K, groups)."""
-    return [_breakdown(fitted, corpus, values, name in groups.attrs["axes"]) for name, values in groups.items()]
+    axes = groups.attrs.get("axes", {})
+    return [
+        _breakdown(fitted, corpus, values, name in axes)
+        | {"axis": _axis(values, axes[name][0]) if name in axes else None}
+        for name, values in groups.items()
+    ]
+
+
+def _axis(starts: pd.Series, freq: Any) -> str:
+    """How long a period is. With no `freq`, it is the longest on whose starts all the periods begin."""
+    length, distinct = _length(freq), starts.dropna().drop_duplicates().sort_values()
+    if starts.dtype.kind != "M":
+        width = length or (distinct.diff().min() if len(distinct) > 1 else 1)
+        return f"{starts.name}, in steps of {width:g}"
+    if not isinstance(length, tuple):
+        days = distinct.dt
+        aligned = {"year": days.is_year_start, "quarter": days.is_quarter_start, "month": days.is_month_start}
+        length = (
+            next((unit for unit, fits in (aligned | {"week": days.day_of_week == 0}).items() if fits.all()), "day"),
+            1,
+        )
+    unit, size = length
+    period = f"a {unit}" if size == 1 else f"{size} {unit}s"
+    return f"Each point is {period}{', shown at its start' * (size > 1 or unit in ('week', 'quarter'))}"
 
 
 def _breakdown(fitted: Fitted, corpus: Corpus, groups: pd.Series, dated: bool) -> dict[str, Any]:

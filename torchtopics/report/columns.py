@@ -31,7 +31,7 @@ def own_groups(fitted: Fitted, corpus: Corpus, freq: Any, date_format: str | Non
         with suppress(InputError):
             tables.append(groups_of(corpus, [column.name], length, written, column.kind != "groups"))
     table = pd.concat(tables, axis=1)
-    table.attrs["axes"] = [name for one in tables for name in one.attrs.get("axes", ())]
+    table.attrs["axes"] = {name: cut for one in tables for name, cut in one.attrs.get("axes", {}).items()}
     return table
 
 

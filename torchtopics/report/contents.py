@@ -1,5 +1,6 @@
 """What the report says of a fitted estimator and its corpus, as plain values for the template."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchtopics.analysis.tree import topic_tree
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError
 from torchtopics.evaluation.advice import effort_advice
@@ -21,6 +23,7 @@ from torchtopics.report.columns import partners, wordings
 from torchtopics.report.documents import Cards, find_top_documents
 from torchtopics.report.intervals import Intervals
 from torchtopics.report.layout import MAX_MAPPED, TopicMap, topic_map
+from torchtopics.report.queries import query_rules
 
 # How many of a topic's top words are scored, sought in an excerpt, and compared for the map.
 _SCORED_WORDS, _EXCERPT_WORDS, _MAPPED_WORDS = 10, 25, 100
@@ -72,6 +75,9 @@ def contents(
         "topics": topics,
         "words": words,
         "wordTopics": vocabulary.topics_of_words(phi, shares, searchable),
+        "queryRules": query_rules(pipeline, words, corpus.texts if corpus else None),
+        "tree": _tree(fitted),
+        "key": _key(fitted),
         "groups": breakdowns(fitted, corpus, groups) if corpus else [],
         "wordings": wordings(fitted),
         "partners": partners(fitted),
@@ -122,6 +128,17 @@ def _topics(
             }
         )
     return topics
+
+
+def _tree(fitted: Fitted) -> list[tuple[int, int, float]]:
+    tree = topic_tree(fitted)
+    return list(zip(tree["left"].tolist(), tree["right"].tolist(), _rounded(tree["height"], 4), strict=True))
+
+
+def _key(fitted: Fitted) -> str:
+    """Under which a browser keeps a reader's names. Every report of one model has the same."""
+    facts = ascii([fitted.fingerprint, fitted.topic_names, _rounded(fitted.token_shares, 3)])
+    return f"torchtopics-names-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
 
 
 def _add_intervals(topics: list[dict[str, Any]], words: list[str], rows: list[list[int]], sampled: Intervals) -> None:

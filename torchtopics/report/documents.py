@@ -1,5 +1,6 @@
 """Each topic's top documents, found for all topics in one pass over the corpus."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,12 +13,14 @@ from torchtopics.data import Corpus
 from torchtopics.evaluation.words import word_topics
 from torchtopics.fitted import Fitted
 from torchtopics.models.ranking import top_columns
-from torchtopics.report.breakdowns import labels
+from torchtopics.report.breakdowns import labels, own_values
 from torchtopics.report.excerpts import Piece, count_pieces, text_pieces
 
 _MOST_OF_TOPIC, _MOST_OF_ALL = 6, 1500
 _SPARE = 3  # times as many candidates, since copies of a document are shown once
 _LEAST_QUOTED = 8  # words
+_TITLE = re.compile(r"(?i)(?:.*[ _.])?(?:title|headline)|subject|titel|titre|t[ií]tulo|タイトル|見出し|題名|标题")
+_KEY = re.compile(r"(?i:.*[ _.-]id|docid|docno|pmid|doi|uuid|url|file(?:_?name)?)|.*[a-z]I[dD]")
 _MIXED_TOPICS, _LEAST_MIXED = 4, 0.04
 
 
@@ -27,10 +30,13 @@ class TopDocuments:
     leads: np.ndarray  # (K,) the documents in which each topic is the largest
 
 
-def find_top_documents(fitted: Fitted, corpus: Corpus) -> TopDocuments:
-    """The documents that `top_documents` would rank first, without empty ones and copies."""
+def find_top_documents(fitted: Fitted, corpus: Corpus, n: int = 0) -> TopDocuments:
+    """The documents that `top_documents` would rank first, without empty ones and copies.
+
+    Each topic gets `n`, or else as many as the page has room for.
+    """
     n_topics = fitted.n_topics
-    n, leads = min(_MOST_OF_TOPIC, max(1, _MOST_OF_ALL // n_topics)), np.zeros(n_topics, np.int64)
+    n, leads = n or min(_MOST_OF_TOPIC, max(1, _MOST_OF_ALL // n_topics)), np.zeros(n_topics, np.int64)
 
     def scores() -> Iterator[np.ndarray]:
         for piece in fitted.pieces(replace(corpus, texts=None)):  # so that no text is copied
@@ -59,11 +65,27 @@ def find_top_documents(fitted: Fitted, corpus: Corpus) -> TopDocuments:
     return TopDocuments([distinct(rows[found > 0]) for rows, found in zip(best, values, strict=True)], leads)
 
 
+def _naming_column(corpus: Corpus) -> Any:
+    """For documents whose ids are only numbers: a column of titles, or else one of keys such as `tweet_id`.
+
+    There is none if the user asked for no ids.
+    """
+    if corpus.ids.dtype.kind not in "iu" or (corpus.layout and corpus.layout.options().get("id_column") == "none"):
+        return None
+    others = corpus.columns.drop(columns=corpus.id_column)
+    titles = (name for name in others if _TITLE.fullmatch(str(name).strip()))
+    keys = (name for name in others if _KEY.fullmatch(str(name).strip()))
+    # A value that many documents share, such as a job's title or a writer's id, names none of them.
+    sources = corpus.ids.nunique()
+    return next((name for name in (*titles, *keys) if others[name].astype(str).nunique() > 0.8 * sources), None)
+
+
 class Cards:
     """What the page shows of the documents at some `rows`.
 
     That is a document's id, its length, its main topics, its `groups` in the columns that the user named, and with
-    `text` an excerpt. `places` gives the number, in the page's own list of words, of each column that is in it.
+    `text` a title and an excerpt.
+    `places` gives the number, in the page's own list of words, of each column that is in it.
     """
 
     def __init__(
@@ -80,9 +102,13 @@ class Cards:
         shown = replace(corpus, texts=None)[list(rows)]
         self.counts, self.embeddings, self.sizes = shown.counts, fitted.embed(shown), fitted.lengths(shown)
         self.shares = proportions(self.embeddings)
-        ids = zip(rows, labels(shown.ids), strict=True)
-        self.ids = [f"Row {row}" if label in ("", str(row)) else label for row, label in ids]
-        self.groups = {name: labels(values.iloc[list(rows)]) for name, values in groups.items()}
+        ids = ["" if label == str(row) else label for row, label in zip(rows, labels(shown.ids), strict=True)]
+        self.groups = {name: labels(values.iloc[list(rows)]) for name, values in own_values(corpus, groups).items()}
+        column = _naming_column(corpus) if text else None
+        titles = [""] * len(rows) if column is None else labels(shown.columns[column])
+        self.ids = [title.strip() or label or f"Row {row}" for title, label, row in zip(titles, ids, rows, strict=True)]
+        if column is not None:
+            self.groups = {corpus.id_column: ids} | self.groups
 
     def card(self, row: int, topic: int, words: Sequence[str]) -> dict[str, Any]:
         """The document at `row`, as one of a `topic` whose best `words` the excerpt should show."""

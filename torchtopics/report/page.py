@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-_SCRIPTS = ("elements.js", "charts.js", "search.js", "report.js")
+_SCRIPTS = ("elements.js", "charts.js", "tree.js", "cutting.js", "search.js", "names.js", "cards.js", "report.js")
 
 
 def _asset(name: str) -> str:

@@ -58,7 +58,10 @@ class _Log:
     def _add_documents(
         self, shown: Corpus, points: np.ndarray, topics: list[str], columns: list[str], step: int
     ) -> None:
-        """Each is labelled with its largest topic, its id and some `columns`."""
+        """Each is labelled with its largest topic, or as empty, and with its id and some `columns`."""
+        topics = [
+            topic if size else "(empty)" for topic, size in zip(topics, np.diff(shown.counts.indptr), strict=True)
+        ]
         labels = shown.columns[list(dict.fromkeys([shown.id_column, *columns]))]
         header = ["largest topic", *map(_one_line, labels.columns)]
         rows = zip(topics, labels.itertuples(index=False), strict=True)

@@ -1,11 +1,10 @@
 """Fit the whole family of models on one split, and compare them."""
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torchtopics
-from torchtopics.cli import options, sources
+from torchtopics.cli import options, sources, tables
 from torchtopics.cli.terminal import say
 from torchtopics.errors import InputError
 
@@ -23,7 +22,7 @@ _FORMATS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_data(parser)
-    parser.add_argument("--out", type=Path, metavar="FILE", help="Also write the table to a new .csv or .parquet file.")
+    tables.add_out(parser)
     group = parser.add_argument_group("the models")
     group.add_argument("--topics", type=int, default=20, metavar="K", help="The number of topics. Default: 20.")
     group.add_argument("--label-column", metavar="NAME", help="The column of classes. Naive Bayes needs one.")
@@ -40,10 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from torchtopics.estimators.comparing import compare
-    from torchtopics.formats.writing import write_table
 
-    if arguments.out and (arguments.out.exists() or arguments.out.suffix not in (".csv", ".parquet")):
-        raise InputError(f"--out must name a .csv or .parquet file that does not exist yet, not {arguments.out}.")
+    tables.check_outputs(arguments)
     corpus, column = options.read_corpus(arguments), arguments.label_column
     if column is not None and column not in corpus.columns:
         raise InputError(f"DATA has no column {column!r}. Its columns are: {', '.join(map(str, corpus.columns))}.")
@@ -62,8 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
         **settings,
     )
     _print_table(table)
-    if arguments.out:
-        write_table(arguments.out, table.reset_index())
+    tables.write_outputs(table.reset_index(), arguments)
 
 
 def _print_table(table: "pd.DataFrame") -> None:

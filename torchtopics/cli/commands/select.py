@@ -5,6 +5,7 @@ from pathlib import Path
 
 from torchtopics.cli import options, sources
 from torchtopics.errors import InputError
+from torchtopics.formats.outputs import TABLE_SUFFIXES
 
 _TABLE, _PLOT = "selection.csv", "selection.png"
 
@@ -14,8 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         type=Path,
-        metavar="DIR",
-        help="A folder for the table and the plot. By default, a new one under runs/.",
+        metavar="DIR|FILE",
+        help="A folder for the table and the plot, or a new .csv, .parquet or .xlsx file, with the plot beside it as a "
+        ".png. By default, a new folder under runs/.",
     )
     model = options.add_model_options(parser)
     model.add_argument(
@@ -29,16 +31,25 @@ def run(arguments: argparse.Namespace) -> None:
     from torchtopics.formats.files import staged
     from torchtopics.formats.writing import write_table
 
-    if arguments.out and any((arguments.out / name).exists() for name in (_TABLE, _PLOT)):
-        raise InputError(f"{arguments.out} holds an earlier selection. Choose another --out, or remove it first.")
+    if arguments.out and (taken := [path for path in _places(arguments.out) if path.exists()]):
+        raise InputError(
+            f"{taken[0]} exists, and may be of an earlier selection. Choose another --out, or remove it first."
+        )
     model = options.new_estimator(arguments)
     selection = model.select(options.read_corpus(arguments), arguments.topics, progress=True)
     print(selection)
-    folder = arguments.out or _unused(Path("runs", f"{sources.short_name(arguments.data)}-select"))
-    write_table(folder / _TABLE, selection.table)
-    with staged(folder / _PLOT) as stage:
+    table, plot = _places(arguments.out or _unused(Path("runs", f"{sources.short_name(arguments.data)}-select")))
+    write_table(table, selection.table, "select")
+    with staged(plot) as stage:
         selection.plot().savefig(stage, dpi=150)
-    print(f"\n  table  {folder / _TABLE}\n  plot   {folder / _PLOT}")
+    print(f"\n  table  {table}\n  plot   {plot}")
+
+
+def _places(out: Path) -> tuple[Path, Path]:
+    """Those of the table and of the plot."""
+    if out.suffix.lower() in TABLE_SUFFIXES and not out.is_dir():
+        return out, out.with_suffix(".png")
+    return out / _TABLE, out / _PLOT
 
 
 def _unused(folder: Path) -> Path:

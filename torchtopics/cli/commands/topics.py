@@ -6,17 +6,20 @@ import unicodedata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchtopics.cli import options
+from torchtopics.cli import options, tables
 from torchtopics.cli.terminal import printable
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from torchtopics.estimators.estimator import TopicEstimator
     from torchtopics.fitted import Fitted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
-    parser.add_argument("--words", type=int, default=10, metavar="N", help="Words for each topic. Default: 10.")
+    tables.add_out(parser)
+    add_word_options(parser)
     parser.add_argument(
         "--by",
         choices=("probability", "relevance", "frex"),
@@ -31,10 +34,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_word_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--words", type=int, default=10, metavar="N", help="Words for each topic. Default: 10.")
+
+
 def run(arguments: argparse.Namespace) -> None:
     from torchtopics.cli.saved_topics import read_topics
 
-    _print(read_topics(Path(arguments.run)), arguments.words, arguments.by, arguments.weight)
+    tables.check_outputs(arguments)
+    fitted, ranking = read_topics(Path(arguments.run)), (arguments.words, arguments.by, arguments.weight)
+    _print(fitted, *ranking)
+    if arguments.out:
+        tables.write_outputs(topics_table(fitted, *ranking), arguments)
+
+
+def topics_table(fitted: "Fitted", n_words: int, by: str | None = None, weight: float | None = None) -> "pd.DataFrame":
+    """A row a topic, with all that is printed of it."""
+    import pandas as pd
+
+    from torchtopics.evaluation.words import top_words
+
+    table = pd.DataFrame({"name": fitted.topic_names, "share": fitted.token_shares, "recurrence": fitted.recurrence})
+    if supers := _super_topics(fitted):
+        held = ([f"{number} ({share:.0%})" for number, share, topics in supers if k in topics] for k in table.index)
+        table["super_topics"] = list(map(", ".join, held))
+    table["words"] = list(map(", ".join, top_words(fitted, n_words, by, weight)))
+    return table.dropna(axis=1, how="all").reset_index(names="topic")
 
 
 def print_topics(model: "TopicEstimator") -> None:
@@ -44,7 +69,6 @@ def print_topics(model: "TopicEstimator") -> None:
 def _print(fitted: "Fitted", n_words: int = 10, by: str | None = None, weight: float | None = None) -> None:
     """A line a topic. Names have a column if some say more than the number and the top words."""
     from torchtopics.evaluation.words import top_words
-    from torchtopics.models.ranking import held_topics
 
     rows = zip(fitted.token_shares, top_words(fitted, n_words, by, weight), strict=True)
     pairs = zip(fitted.topic_names, fitted.default_names, strict=True)
@@ -55,11 +79,21 @@ def _print(fitted: "Fitted", n_words: int = 10, by: str | None = None, weight: f
     print(f"topic  tokens  {'recurs  ' * any(chances)}{heading}words")
     for topic, (share, words) in enumerate(rows):
         print(f"{topic:5}  {share:6.1%}  {chances[topic]}{names[topic]}{', '.join(map(printable, words))}")
-    if fitted.kind == "Pachinko":
+    if supers := _super_topics(fitted):
         print("\nsuper-topic  share  topics")
-        held = held_topics(fitted.prior("super_topic_prior"), fitted.prior("doc_topic_prior"))
-        for number, share in dict(zip(held["super_topic"], held["share"], strict=True)).items():
-            print(f"{number:11}  {share:5.0%}  {', '.join(map(str, held['topic'][held['super_topic'] == number]))}")
+        for number, share, topics in supers:
+            print(f"{number:11}  {share:5.0%}  {', '.join(map(str, topics))}")
+
+
+def _super_topics(fitted: "Fitted") -> list[tuple[int, float, list[int]]]:
+    """Pachinko's: each one's number, share and topics."""
+    from torchtopics.models.ranking import held_topics
+
+    if fitted.kind != "Pachinko":
+        return []
+    held = held_topics(fitted.prior("super_topic_prior"), fitted.prior("doc_topic_prior"))
+    shares = dict(zip(held["super_topic"], held["share"], strict=True))
+    return [(number, share, list(held["topic"][held["super_topic"] == number])) for number, share in shares.items()]
 
 
 def _width(text: str) -> int:

@@ -10,7 +10,7 @@ function roundTicks(low, high, count) {
 }
 
 // Each series has x and y, and may have a band from low to high. The x ticks are pairs of a place and a label.
-function lineChart(series, { title, width, height, xTicks, format, fromZero }) {
+function lineChart(series, { title, axis, width, height, xTicks, format, fromZero }) {
   const all = (name) => series.flatMap((line) => line[name] ?? []);
   // The wide band of one small group must not flatten the line, so it is cut off at the top.
   const highs = all("high").map((value) => Math.min(value, 1.5 * largest(all("y"))));
@@ -29,16 +29,12 @@ function lineChart(series, { title, width, height, xTicks, format, fromZero }) {
       line.low && svg("polygon", { points: [...points(line, "low"), ...points(line, "high").reverse()].join(" ") }),
       svg("polyline", { points: points(line, "y").join(" ") }),
       line.x.map((at, i) =>
-        svg(
-          "circle",
-          { cx: x(at), cy: y(line.y[i]), r: line.x.length > 40 ? 1 : 2.5, stroke: "transparent", "stroke-width": 10 },
-          svg("title", {}, line.describe(i)),
-        ),
+        svg("circle", { cx: x(at), cy: y(line.y[i]), r: line.x.length > 40 ? 1 : 2.5, role: "img", "aria-label": line.describe(i) }),
       ),
     );
-  return svg(
+  const chart = svg(
     "svg",
-    { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title },
+    { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": title },
     yTicks.flatMap((tick) => [
       svg("line", { class: "grid", x1: left, x2: right, y1: y(tick), y2: y(tick) }),
       svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, format(tick)),
@@ -48,18 +44,49 @@ function lineChart(series, { title, width, height, xTicks, format, fromZero }) {
       .map(([at, label]) => svg("text", { x: x(at), y: height - 5, "text-anchor": anchor(at) }, label)),
     series.map(draw),
   );
+  return html("div", {}, chart, axis && html("p", { class: "note axis" }, axis), readout(chart));
+}
+
+// The line that tells of a chart's point. Each curve is one stop for Tab, and the arrow keys move along it.
+function readout(chart) {
+  const line = html("p", { class: "note readout" }, "Tap a point, or Tab to one and use the arrow keys.");
+  const points = [...chart.querySelectorAll("circle")];
+  const show = (point) => {
+    chart.querySelector(".read")?.classList.remove("read");
+    point.classList.add("read");
+    line.replaceChildren(html("b", {}, point.getAttribute("aria-label")));
+  };
+  const nearest = (event) => {
+    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(chart.getScreenCTM().inverse());
+    const distance = (point) => Math.hypot(point.cx.baseVal.value - x, (point.cy.baseVal.value - y) / 5);
+    return points.reduce((best, point) => (distance(point) < distance(best) ? point : best));
+  };
+  for (const point of points) {
+    const curve = () => [...point.parentNode.querySelectorAll("circle")];
+    const keydown = (event) => {
+      const by = { ...STEPS, ArrowRight: 1, ArrowLeft: -1 }[event.key];
+      if (!by) return;
+      event.preventDefault();
+      stepped(curve(), point, by).focus();
+    };
+    const focus = () => {
+      for (const other of curve()) other.tabIndex = other === point ? 0 : -1;
+      show(point);
+    };
+    fill(point, { tabindex: point.previousSibling.tagName === "circle" ? -1 : 0, keydown, focus }, []);
+  }
+  chart.addEventListener("pointermove", (event) => show(nearest(event)));
+  chart.addEventListener("click", (event) => nearest(event).focus({ preventScroll: true }));
+  return line;
 }
 
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `100px ${getComputedStyle(document.body).fontFamily}`;
 
-// As much of a topic's label as can be read inside a circle: its first words, or else its number.
+// As much of a topic's label as can be read inside a circle: its first words, whole, or else its number.
 function circleText(k, radius) {
   const words = data.topics[k].label.split(", ");
-  const choices = [words.slice(0, 3), words.slice(0, 2), words.slice(0, 1), words[0].split(" ", 3)];
-  const letters = [...words[0]];
-  for (const length of [9, 7, 5]) if (letters.length > length + 1) choices.push([`${letters.slice(0, length).join("")}…`]);
-  choices.push([`${k}`]);
+  const choices = [words.slice(0, 3), words.slice(0, 2), words.slice(0, 1), words[0].split(" ", 3), [`${k}`]];
   for (const lines of choices) {
     const widths = lines.map((line) => ruler.measureText(line).width / 100);
     const reach = widths.map((width, i) => Math.hypot(width / 2, Math.abs(i - (lines.length - 1) / 2) * 1.1 + 0.42));

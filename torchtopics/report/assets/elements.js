@@ -21,6 +21,14 @@ const hue = (number) => `--hue: var(--hue${number % HUES})`;
 const whole = (value) => Math.round(value).toLocaleString("en");
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 
+const STEPS = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, End: Infinity, Home: -Infinity };
+
+// The item that is `by` places from this one, or the first if this one is not among them.
+function stepped(items, item, by) {
+  const at = items.indexOf(item);
+  return items[at < 0 ? 0 : Math.max(0, Math.min(items.length - 1, at + by))];
+}
+
 function percent(share) {
   if (share > 0 && share < 0.00005) return "<0.01%";
   const digits = share === 0 || share >= 0.9995 ? 0 : share < 0.00995 ? 2 : share < 0.0995 || share >= 0.995 ? 1 : 0;

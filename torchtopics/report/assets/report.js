@@ -1,9 +1,7 @@
 // The page's state, and what each part of it shows.
 
-const state = { topic: 0, word: null, listed: [], zoom: 1, circles: new Map() };
+const state = { topic: 0, words: null, left: [], listed: [], zoom: 1, circles: new Map(), leaves: new Map() };
 const MAX_ZOOM = 8;
-const SPARE_HUES = [1, 4, 0, 3, 2]; // those that differ most come first
-const TYPICAL_USES = 1 / 3;
 
 // The orders of the list. A value of null leaves a topic out.
 const orders = [
@@ -27,10 +25,15 @@ const topicChip = (k, style, ...more) =>
 
 // ---- The list and the search
 
+const spelt = (words) => words.map((w) => data.words[w]);
+const quoted = (texts) => texts.map((text) => `“${text}”`).join(", ");
+
 function listedTopics() {
   const query = $("#search").value.trim();
-  if (state.word != null) {
-    return { rows: topicsOfWord(state.word), note: `Share of the uses of “${data.words[state.word]}”` };
+  if (state.words) {
+    const left = state.left.length ? `. Left out: ${quoted(state.left)}` : "";
+    const note = `${state.words.length > 1 ? "Mean share" : "Share"} of the uses of ${quoted(spelt(state.words))}${left}`;
+    return { rows: topicsOfWords(state.words), note };
   }
   const order = orders[query ? 0 : $("#order").selectedIndex];
   const numbers = query ? findNames(query) : data.topics.map((_, k) => k);
@@ -40,15 +43,16 @@ function listedTopics() {
 
 function showList() {
   const { rows, note, plain } = listedTopics();
-  const item = ([k, value]) => {
+  const most = largest(rows.map(([, value]) => value));
+  const item = ([k, value, lacking]) => {
     const topic = data.topics[k];
     return html(
       "div",
       { class: "topic", id: `option-${k}`, role: "option", style: hue(topic.family), click: () => choose(k) },
       html("span", { class: "label" }, topicLabel(k)),
       html("span", { class: "value" }, plain ? value.toFixed(2) : percent(value)),
-      html("span", { class: "preview note", lang: data.language }, topic.preview),
-      bar(value, rows[0][1]),
+      html("span", { class: "preview note", lang: data.language }, lacking?.length ? `without ${quoted(spelt(lacking))}` : topic.preview),
+      bar(value, most),
     );
   };
   state.listed = rows.map(([k]) => k);
@@ -57,30 +61,35 @@ function showList() {
   $("#topics").replaceChildren(...rows.map(item));
 }
 
-// Lists the topics of `word`, or of the best match. A null word stands for the topics that are named like the query.
-function search(word) {
+// Lists the topics of some `words`, or of the query's likeliest reading. Null stands for the topics' names.
+function search(words) {
   const query = $("#search").value.trim();
-  let matches = query ? findWords(query, 8) : [];
-  if (!matches.length && query) matches = query.split(/[\s,、]+/, 8).flatMap((part) => (part ? findWords(part, 1) : []));
-  const named = query && findNames(query).some((k) => `${k}` === fold(query) || data.topics[k].named);
-  const chip = (w, label) =>
-    html("button", { class: "chip", "aria-pressed": w === state.word, click: () => pick(w) }, label);
-  const pick = (w) => {
-    search(w);
+  const { readings, left } = query ? readQuery(query) : { readings: [], left: [] };
+  const pick = (reading) => {
+    search(reading);
     $('#matches [aria-pressed="true"]').focus();
   };
-  const exact = matches.length > 0 && fold(data.words[matches[0]]) === fold(query);
-  state.word = word !== undefined ? word : named && !exact ? null : (matches[0] ?? null);
-  $("#matches").replaceChildren(...matches.map((w) => chip(w, data.words[w])), ...(named ? [chip(null, "topic names")] : []));
+  const chip = (reading) => {
+    const attributes = { class: "chip", "aria-pressed": `${reading}` === `${state.words}`, click: () => pick(reading) };
+    return html("button", attributes, reading ? spelt(reading).join(" + ") : "topic names");
+  };
+  state.words = words !== undefined ? words : (readings[0] ?? null);
+  state.left = left;
+  $("#matches").replaceChildren(...readings.map(chip));
   showList();
   markChoice();
   showWords();
 }
 
+function clearSearch() {
+  $("#search").value = "";
+  search();
+}
+
 function lookUp(w) {
-  const again = state.word === w;
+  const again = `${state.words}` === `${w}`;
   $("#search").value = again ? "" : data.words[w];
-  search(again ? null : w);
+  search(again ? null : [w]);
   $(`#words [data-word="${w}"]`)?.focus({ preventScroll: true });
   $("#search").scrollIntoView({ block: "nearest" });
 }
@@ -90,6 +99,8 @@ function lookUp(w) {
 function choose(k, reveal) {
   const topic = data.topics[k];
   state.topic = k;
+  if (!state.listed.includes(k)) clearSearch(); // the chosen topic is always in the list
+  $("#naming").hidden = true;
   $("#topic").style.cssText = hue(topic.family);
   $("#name").replaceChildren(...topicLabel(k));
   const fact = (before, value, after) => (value == null ? [] : [" · ", before, html("b", {}, value), after]);
@@ -107,7 +118,7 @@ function choose(k, reveal) {
   showWords();
   showGroups();
   markChoice();
-  remember(k);
+  remember();
   if (reveal) {
     // The chip that was pressed is gone, so the focus goes to where the arrow keys work.
     $("#topics").focus({ preventScroll: true });
@@ -115,15 +126,19 @@ function choose(k, reveal) {
   }
 }
 
-function markChoice() {
-  const [list, option, map] = [$("#topics"), $(`#option-${state.topic}`), $("#map")];
-  for (const item of list.children) item.setAttribute("aria-selected", item === option);
+function markOption(list, option) {
+  for (const item of list.querySelectorAll('[role="option"]')) item.setAttribute("aria-selected", item === option);
   list.setAttribute("aria-activedescendant", option?.id ?? "");
-  if (option) {
-    const lowest = option.offsetTop + option.offsetHeight - list.clientHeight;
-    list.scrollTop = Math.min(option.offsetTop, Math.max(list.scrollTop, lowest));
-  }
-  const listed = new Set(state.listed);
+  if (!option) return;
+  const lowest = option.offsetTop + option.offsetHeight - list.clientHeight;
+  list.scrollTop = Math.min(option.offsetTop, Math.max(list.scrollTop, lowest));
+}
+
+function markChoice() {
+  const [map, listed] = [$("#map"), new Set([state.topic, ...state.listed])];
+  markOption($("#topics"), $(`#option-${state.topic}`));
+  markOption($("#tree"), state.leaves.get(state.topic));
+  for (const [k, leaf] of state.leaves) leaf.classList.toggle("faded", !listed.has(k));
   for (const [k, circle] of state.circles) {
     circle.classList.toggle("chosen", k === state.topic);
     circle.classList.toggle("near", data.topics[state.topic].similar.includes(k));
@@ -143,7 +158,7 @@ function showWords() {
     const button = html("button", { title: data.words[w], "data-word": w, click: () => lookUp(w) }, data.words[w]);
     return html(
       "tr",
-      { class: w === state.word ? "found" : null },
+      { class: state.words?.includes(w) ? "found" : null },
       html("th", { class: "word", scope: "row", lang: data.language }, button),
       html("td", {}, measured(probability, most, interval)),
       html("td", {}, percent(uses), html("span", { class: "pie", style: `--part: ${100 * uses}%` })),
@@ -153,98 +168,25 @@ function showWords() {
   $("#words tbody").replaceChildren(...words.map(row));
 }
 
-// A topic keeps its colour on the map, unless a larger topic of the same document has it.
-function documentHues(mix) {
-  const hues = new Map();
-  for (const k of new Set([state.topic, ...mix.map(([k]) => k)])) {
-    hues.set(k, [data.topics[k].family, ...SPARE_HUES].find((number) => ![...hues.values()].includes(number)));
-  }
-  return hues;
-}
-
-function documentCard({ id, details, size, value, interval, mix, pieces }) {
-  const hues = documentHues(mix);
-  const piece = (item) => {
-    if (typeof item === "string") return item;
-    const [text, k, w] = item;
-    const title = `${k} ${data.topics[k].label}`;
-    if (!hues.has(k)) return html("span", { title }, text);
-    const click = w == null ? null : () => lookUp(w);
-    const typical = w != null && topicsOfWord(w).some(([topic, uses]) => topic === k && uses >= TYPICAL_USES);
-    return html("mark", { class: typical ? "typical" : null, style: hue(hues.get(k)), title, click }, text);
-  };
-  const shown = (amount) => (data.hasScores ? amount.toLocaleString("en", { maximumSignificantDigits: 3 }) : percent(amount));
-  const about = [`${whole(size)} ${data.unit}`, ...details, ];
-  if (interval) about.push(`80% interval ${interval.map(shown).join(" to ")}`);
-  return html(
-    "div",
-    { class: "card document" },
-    html("div", {}, html("div", { class: "heading" }, html("bdi", {}, id), html("b", {}, shown(value))), html("p", { class: "note" }, about.join(" · "))),
-    html("div", { class: "mix" }, mix.map(([k, share]) => html("i", { style: `${hue(hues.get(k))}; width: ${100 * share}%` }))),
-    pieces && html("p", { class: "excerpt", lang: data.language, dir: "auto" }, pieces.map(piece)),
-    html("div", { class: "chips" }, mix.map(([k, share]) => topicChip(k, hue(hues.get(k)), ` ${percent(share)}`))),
-  );
-}
-
-function showGroups() {
-  const cards = data.groups.map((groups) =>
-    html("section", { class: "card" }, html("h3", {}, `By ${groups.column}`), html("p", { class: "note" }, groups.note)),
-  );
-  $("#groups").replaceChildren(...cards, ...partnerCards());
-  $("#wordings").replaceChildren(...data.wordings.map(wordingCard));
-  const widths = cards.map((card) => card.querySelector("h3").offsetWidth);
-  data.groups.forEach((groups, g) => {
-    const share = groups.share[state.topic];
-    // A group of one document has no interval.
-    const [low, high] = [groups.low, groups.high].map((ends) => ends[state.topic].map((end, i) => end ?? share[i]));
-    const describe = (i) =>
-      `${groups.labels[i]}: ${percent(share[i])}` +
-      (low[i] < high[i] ? ` (${percent(low[i])} to ${percent(high[i])})` : "") +
-      `. Documents: ${whole(groups.documents[i])}`;
-    if (groups.places) {
-      const ticks = spacedTicks(groups.places, groups.labels, widths[g] / 110);
-      const format = (value) => `${Number((100 * value).toPrecision(6))}%`;
-      const options = { title: groups.note, width: widths[g], height: 200, xTicks: ticks, format, fromZero: true };
-      cards[g].append(lineChart([{ x: groups.places, y: share, low, high, describe }], options));
-      return;
-    }
-    const row = (label, i) =>
-      html("div", { class: "group", title: describe(i) }, html("span", {}, label), measured(share[i], largest(high), [low[i], high[i]]));
-    cards[g].append(html("div", { class: groups.labels.length > 12 ? "group-rows many" : "group-rows" }, groups.labels.map(row)));
-  });
-}
-
-function partnerCards() {
-  if (!data.partners) return [];
-  const chips = data.partners[state.topic].map(([k, value]) => topicChip(k, hue(data.topics[k].family), ` ${value.toFixed(2)}`));
-  const note = chips.length ? "Topics that share documents with this one, and their correlations." : "No topic is correlated with this one.";
-  const parts = [html("h3", {}, "Comes together with"), html("p", { class: "note" }, note), html("div", { class: "chips" }, chips)];
-  return [html("section", { class: "card", id: "partners" }, parts)];
-}
-
-function wordingCard({ column, note, labels, words }) {
-  const cell = (text) => html("td", { lang: data.language }, text);
-  const row = (lists, i) => html("tr", {}, html("th", { scope: "row" }, labels[i]), lists.map(cell));
-  const head = html("tr", {}, [column, "Top words", "Used more here"].map((title) => html("th", { scope: "col", class: "note" }, title)));
-  const table = html("table", {}, html("thead", {}, head), html("tbody", {}, words[state.topic].map(row)));
-  return html("section", { class: "card" }, html("h3", {}, `Wording by ${column}`), html("p", { class: "note" }, note), table);
-}
-
-// At most about `count` of the labels, spread evenly along the axis.
-function spacedTicks(places, labels, count) {
-  const gap = (places.at(-1) - places[0]) / count;
-  const ticks = [];
-  places.forEach((at, i) => (!ticks.length || at - ticks.at(-1)[0] >= gap) && ticks.push([at, labels[i]]));
-  return ticks;
-}
-
-// ---- The map and the curves
+// ---- The map, the tree and the curves
 
 function showMap(zoom) {
   state.zoom = zoom;
-  state.circles = drawMap($("#map"), zoom, choose);
+  state.circles = drawMap($("#map"), zoom, (k) => {
+    choose(k);
+    $("#topics").focus({ preventScroll: true }); // where the arrow keys work
+  });
   $("#zoom-out").disabled = zoom === 1;
   $("#zoom-in").disabled = zoom === MAX_ZOOM;
+  markChoice();
+}
+
+// The tree is drawn when it is asked for, and the map when it gets its size.
+function showView(isTree) {
+  for (const node of document.querySelectorAll(".of-tree, .of-map")) node.hidden = node.matches(".of-tree") !== isTree;
+  $("#show-tree").setAttribute("aria-pressed", isTree);
+  $("#show-map").setAttribute("aria-pressed", !isTree);
+  state.leaves = isTree ? drawTree($("#tree"), choose) : new Map();
   markChoice();
 }
 
@@ -254,7 +196,7 @@ function showCurves() {
     const series = lines.map((line) => ({
       ...line,
       style: hue(line.name === "held out" ? 1 : 0),
-      describe: (i) => `Step ${line.x[i]}: ${format(line.y[i])}`,
+      describe: (i) => `Step ${line.x[i]}, ${line.name}: ${format(line.y[i])}`,
     }));
     const xTicks = roundTicks(0, lines[0].x.at(-1), 5).map((step) => [step, whole(step)]);
     const keys = series.map((line) => html("span", { class: "key note", style: line.style }, line.name));
@@ -264,32 +206,78 @@ function showCurves() {
   $("#curves")?.replaceChildren(...data.curves.map(figure));
 }
 
-// ---- Events
+// ---- Names
 
-function step(by) {
-  const at = state.listed.indexOf(state.topic);
-  if (state.listed.length) choose(state.listed[at < 0 ? 0 : Math.max(0, Math.min(state.listed.length - 1, at + by))]);
+function startNaming() {
+  const topic = data.topics[state.topic];
+  $("#naming").hidden = false;
+  Object.assign($("#new-name"), { value: topic.named ? topic.name : "", placeholder: topic.label });
+  $("#naming-note").textContent = "A blank name brings back the first one.";
+  $("#new-name").select();
+  $("#new-name").focus();
 }
 
-// The address names the topic, so that a reload or a link comes back to it.
-function remember(k) {
+function stopNaming() {
+  $("#naming").hidden = true;
+  $("#rename").focus();
+}
+
+function saveName() {
+  const refusal = rename(state.topic, $("#new-name").value);
+  if (refusal) {
+    $("#naming-note").replaceChildren(html("b", {}, refusal));
+    return;
+  }
+  storeNames();
+  showNames();
+  search();
+  choose(state.topic);
+  if ($("#tree").hidden) showMap(state.zoom);
+  else showView(true);
+  stopNaming();
+}
+
+function showNames() {
+  $("#names").hidden = !data.topics.some((topic) => topic.named);
+  $("#names-note").hidden = !givenNames.size;
+}
+
+// ---- Events
+
+function step(by, topics = state.listed) {
+  if (topics.length) choose(stepped(topics, state.topic, by));
+}
+
+// The address names the topic and the list's order, so that a reload, a link or Back comes back to them.
+function remember() {
+  const order = $("#order").selectedIndex;
   try {
-    history.replaceState(null, "", `#topic-${k}`);
+    history.replaceState(null, "", `#topic-${state.topic}${order ? `-order-${order}` : ""}`);
   } catch {
     // A page inside a notebook or a mail program has no address of its own.
   }
 }
 
-function linkedTopic() {
-  const k = location.hash.match(/^#topic-(\d+)$/)?.[1];
-  return data.topics[k] ? Number(k) : null;
+function followAddress() {
+  const [, k, order] = location.hash.match(/^#topic-(\d+)(?:-order-(\d+))?$/) ?? [];
+  $("#order").selectedIndex = orders[order] ? order : 0;
+  showList();
+  choose(data.topics[k] ? Number(k) : (state.listed[0] ?? 0));
 }
 
-const STEPS = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, End: Infinity, Home: -Infinity };
-$("#topics").addEventListener("keydown", (event) => {
+const walking = (topics) => (event) => {
   if (!(event.key in STEPS)) return;
   event.preventDefault();
-  step(STEPS[event.key]);
+  step(STEPS[event.key], topics());
+};
+$("#topics").addEventListener("keydown", walking(() => state.listed));
+$("#tree").addEventListener("keydown", walking(() => [...state.leaves.keys()]));
+$("#new-name").addEventListener("keydown", (event) => {
+  event.stopPropagation(); // a name may hold a slash
+  if (event.isComposing || !["Enter", "Escape"].includes(event.key)) return;
+  event.preventDefault();
+  if (event.key === "Enter") saveName();
+  else stopNaming();
 });
 $("#search").addEventListener("keydown", (event) => {
   // While Japanese is being typed, these keys belong to the input method.
@@ -301,8 +289,7 @@ $("#search").addEventListener("keydown", (event) => {
 document.addEventListener("keydown", (event) => {
   if (event.isComposing || event.ctrlKey || event.metaKey) return;
   if (event.key === "Escape") {
-    $("#search").value = "";
-    search();
+    clearSearch();
   } else if (event.key === "/" && event.target !== $("#search")) {
     event.preventDefault();
     $("#search").select();
@@ -319,14 +306,25 @@ $("#previous").addEventListener("click", () => step(-1));
 $("#next").addEventListener("click", () => step(1));
 $("#zoom-in").addEventListener("click", () => showMap(state.zoom * 2));
 $("#zoom-out").addEventListener("click", () => showMap(state.zoom / 2));
-window.addEventListener("hashchange", () => linkedTopic() != null && choose(linkedTopic()));
+$("#show-map").addEventListener("click", () => showView(false));
+$("#show-tree").addEventListener("click", () => showView(true));
+$("#rename").addEventListener("click", startNaming);
+$("#save-name").addEventListener("click", saveName);
+$("#download").addEventListener("click", downloadNames);
+$('a[href="#fit"]').addEventListener("click", (event) => {
+  event.preventDefault(); // the address keeps the topic
+  $("#fit").scrollIntoView();
+  $("#fit").focus({ preventScroll: true });
+});
+window.addEventListener("hashchange", () => location.hash.startsWith("#topic-") && followAddress());
 
 $("#browser").hidden = false;
 $("#order").append(...orders.map((order) => html("option", {}, order.name)));
 $("#map-note").textContent = data.mapNote;
-showList();
-choose(linkedTopic() ?? state.listed[0]);
-new ResizeObserver(() => showMap(state.zoom)).observe($("#map"), { box: "border-box" });
+restoreNames();
+showNames();
+followAddress();
+new ResizeObserver(() => $("#map").hidden || showMap(state.zoom)).observe($("#map"), { box: "border-box" });
 let pageWidth;
 new ResizeObserver(([{ contentRect }]) => {
   if (contentRect.width === pageWidth) return;
