@@ -20,6 +20,15 @@ for name, words in zip(model.topic_names, model.top_words(7, by="frex"), strict=
 topic = int(model.components_[:, model.vocabulary_.index("tortur")].argmax())
 print(model.top_documents(topic, blogs, n=2)[["id", "share", "rating", "blog"]])
 
+# estimateEffect, with its plots of a difference, of a curve, and of a curve for each value of a moderator
+effects = model.topic_effects(blogs, "rating + bs(day, df=10)")
+print(
+    effects.query("covariate == 'rating' and significant").sort_values("estimate")[["name", "estimate", "low", "high"]]
+)
+model.plot_topic_effects(effects).savefig(out / "difference.png")
+curves = model.topic_effects(blogs, "rating * bs(day, df=10)", over=["day", "rating"])
+model.plot_topic_effects(curves).savefig(out / "curves.png")
+
 # topicCorr
 model.plot_topic_correlations().savefig(out / "correlations.png")
 

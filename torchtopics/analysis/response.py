@@ -23,11 +23,8 @@ from torchtopics.ops import Counts, kernel_threads
 from torchtopics.posterior.sampler import Sampler
 
 MAX_TOPICS = 500
-_LEAST_TOKENS, _TOKENS_A_TOPIC, _DOCUMENTS_A_TOPIC = (
-    1_000_000,
-    10_000,
-    50,
-)  # that tell the topics well enough, if the fit had more
+# These tell the topics well enough, if the fit had more.
+_LEAST_TOKENS, _TOKENS_A_TOPIC, _DOCUMENTS_A_TOPIC = 1_000_000, 10_000, 50
 _MOST_CELLS = 1e8  # tokens x K in the sample
 _WORK, _SWEEPS, _DRAWS = 3e9, (96, 384), 16
 _MOST_BANDS, _BAND_RATIO = 5, 1.3
@@ -35,7 +32,7 @@ _LEAST_RESPONSE = 0.2
 _LONG = 80, 160  # tokens a topic, from which a document is very long in part, and wholly
 _CHANGED_SIZE = 1.25, 1.6  # the ratios at which a topic's own slopes count in full, and not at all
 
-_last: WeakKeyDictionary[Fitted, tuple[object, Fitted, "Response"]] = WeakKeyDictionary()
+_last: WeakKeyDictionary[Fitted, tuple[object, Fitted | None, "Response"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -77,8 +74,9 @@ def calibrated(fitted: Fitted, corpus: Corpus, lengths: np.ndarray) -> tuple[Fit
     if fitted not in _last or _last[fitted][0] != key:
         with torch.inference_mode(False), torch.no_grad(), kernel_threads():
             blind = blinded(fitted, corpus)
-            _last[fitted] = key, blind, _measure(blind, corpus, lengths)
-    return _last[fitted][1:]
+            # A record that held itself here would never be freed.
+            _last[fitted] = key, None if blind is fitted else blind, _measure(blind, corpus, lengths)
+    return _last[fitted][1] or fitted, _last[fitted][2]
 
 
 def _measure(fitted: Fitted, corpus: Corpus, lengths: np.ndarray) -> Response:
@@ -131,9 +129,8 @@ def _draws(fitted: Fitted, counts: Counts, held: float) -> Iterator[np.ndarray]:
     stand_in.doc_topic_prior.copy_(fitted.module.get_buffer("doc_topic_prior").view(-1, fitted.n_topics).mean(0))
     n_chains = 4 if float(counts.values.sum()) * fitted.n_topics < 1e6 else 2
     sampler = Sampler(stand_in, DirichletPrior(stand_in.doc_topic_prior), counts, n_chains, 0)
-    sampler.chains.word_counts.mul_(
-        10
-    )  # it starts them apart, at a tenth of the counts, where these should start alike
+    # The sampler starts its chains apart, at a tenth of the counts, and these should start alike.
+    sampler.chains.word_counts.mul_(10)
     sampler.chains.doc_counts.mul_(10)
     n_sweeps = int(np.clip(_WORK / n_chains / sampler.work(), *_SWEEPS))
     sampler.advance(n_sweeps // 3)
