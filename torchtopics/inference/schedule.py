@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 from torchtopics.inference.documents import Documents
 
@@ -9,6 +10,7 @@ QUICK = 0.2  # the effort of one quick fit, for the models that search
 BATCH_TOKENS_A_TOPIC = 900  # in a short fit, unless the run's own minibatches have fewer
 MAX_BATCH_TOKENS = 2_000_000
 MAX_BATCH_DOCUMENTS = 65_536
+_AMPLE_TOKENS = 22_000  # of a topic
 _TOKENS_A_LOOK = 10_000_000  # a long run takes the ELBO more often, since that then costs nothing beside its steps
 
 
@@ -88,20 +90,17 @@ class Schedule:
         A model that `learns` its weights at every step keeps all of this one's steps, at any effort from `QUICK` up. So
         does a `seeded` one, whose topics are reviewed before the average and the priors begin.
         """
-        learns = learns and not self.n_weight_steps
-        pace = effort ** (0.3 / self.brevity if effort < 1 else 0.75)
-        part = min(effort / QUICK, max(learns or seeded, 0.6 * pace))
-        n_steps, fit_steps = max(8, round(part * self.n_steps)), max(4, round(64 * min(1, math.sqrt(effort / QUICK))))
-        cost = fit_steps * min(1, BATCH_TOKENS_A_TOPIC * n_topics * self.n_batches / documents.n_tokens) / 240
+        pace = effort**0.75
+        if effort < 1:  # topics with many tokens each settle sooner
+            ease = min(1, max(0.75, math.sqrt(_AMPLE_TOKENS * n_topics / documents.n_tokens)))
+            pace = effort ** (0.3 / self.brevity) * ease ** min(1, (1 - effort) / (1 - QUICK))
+        keeps_steps = seeded or (learns and not self.n_weight_steps)
+        n_steps = max(8, round(min(effort / QUICK, max(keeps_steps, 0.6 * pace)) * self.n_steps))
         # A quick fit has further to go from its search, so its steps are larger, unless documents are short.
         haste = min(1.8, max(1, effort**-0.4)) ** (2 - self.brevity)
         step = min(0.25 * haste, self.exploring_step * 2 / 3) * min(1, math.sqrt(200 / n_steps))
         # With few documents to a topic, which ones belong together is chance, and no repair can be judged.
         plenty = min(1, len(documents) / n_topics / 64)
-        is_short = self.brevity > 1.5  # half of such a document is too little to judge a repair by
-        budget = 2.0 if n_topics > 64 else 3.2 if is_short else 3.5  # in plain fits; less where the rest takes longer
-        n_fits = min(28, budget / cost, 4096 / n_topics / (2 - plenty), 190 / math.sqrt(n_topics))
-        n_fits = min(max(effort, effort ** (0.72 / self.brevity**0.3)) * n_fits, 28 * effort**1.2)
         tokens = n_steps * documents.n_tokens / self.n_batches
         # A word's repeats, beyond those of chance, are no new evidence.
         repeats = min(0.2, max(0, documents.repetition - 0.05))
@@ -123,11 +122,23 @@ class Schedule:
             encoder_documents=max(32, round(self.encoder_documents * min(1, effort**0.43))),
             learning_rate=0.7,  # its steps are few
             n_prior_steps=max(8, round(self.n_prior_steps * min(1, pace**2))),
-            n_fits=2 * max(1, int(n_fits / 2 + 0.01)),  # two halves of them tell how surely they agree
-            fit_steps=max(4, round(fit_steps * min(1, max(0.5, n_fits / 2)))),
-            fit_sweeps=4 if effort > 2 * QUICK else 2,  # two predict as well, but miss more of the small topics
-            n_repairs=round(6 * math.sqrt(effort)) if effort > 2 * QUICK and plenty > 0.4 and not is_short else 0,
+            **self._search(effort, n_topics, documents.n_tokens, plenty),
         )
+
+    def _search(self, effort: float, n_topics: int, n_tokens: float, plenty: float) -> dict[str, Any]:
+        """The fields that size the search."""
+        fit_steps, is_quick = max(4, round(64 * min(1, math.sqrt(effort / QUICK)))), effort <= 2 * QUICK
+        cost = fit_steps * min(1, BATCH_TOKENS_A_TOPIC * n_topics * self.n_batches / n_tokens) / 240
+        is_short = self.brevity > 1.5  # half of such a document is too little to judge a repair by
+        budget = 2.0 if n_topics > 64 else 3.2 if is_short else 3.5  # in plain fits; less where the rest takes longer
+        n_fits = min(28, budget / cost, 4096 / n_topics / (2 - plenty), 190 / math.sqrt(n_topics))
+        n_fits = min(max(effort, effort ** (0.72 / self.brevity**0.3)) * n_fits, 28 * effort**1.2)
+        return {
+            "n_fits": 2 * max(1, int(n_fits / 2 + 0.01)),  # two halves of them tell how surely they agree
+            "fit_steps": max(4, round(fit_steps * min(1, max(0.5, n_fits / 2)))),
+            "fit_sweeps": 2 if is_quick else 4,  # two predict as well, but miss more of the small topics
+            "n_repairs": 0 if is_quick or is_short or plenty <= 0.4 else round(6 * math.sqrt(effort)),
+        }
 
     def averaging_weight(self, step: int) -> float:
         """The part of the running average that an averaged step takes."""

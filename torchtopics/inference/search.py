@@ -59,7 +59,7 @@ class Search(Extension):
             module.follow(schedule)
             module.start_priors(schedule, documents.n_tokens / len(documents))
         order = module.places(found.sum(0))
-        found, table = found.index_select(1, order), topics.pseudo_counts
+        found, table = found.gather(1, order.expand_as(found)), topics.pseudo_counts
         torch.outer(torch.from_numpy(documents.frequencies).to(found), found.sum(0) / found.sum(), out=table)
         table[sample.words] = found.div_(scale)
         topics.assign(table.add_(topics.full_prior()))

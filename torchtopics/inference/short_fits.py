@@ -127,7 +127,7 @@ class Sample:
         averaged = np.isin(np.arange(n_steps), range(n_steps - 1, 3 * n_steps // 4 - 1, -2))
 
         def mean(total: Tensor) -> Tensor:
-            counts = total[..., :n_topics] / averaged.sum() - self.prior[:, None]
+            counts = total.div_(averaged.sum()).sub_(self.prior[:, None])[..., :n_topics]
             counts[..., : self.extra_prior.shape[1]] -= self.extra_prior
             return counts.clamp_min_(0)
 

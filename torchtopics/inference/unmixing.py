@@ -35,8 +35,8 @@ def unmix(sample: Sample, topics: Tensor, rng: np.random.Generator) -> tuple[Ten
         return topics, None
     first = batches.stacked(np.zeros(1, int)).to(sample.device)
     for number in range(_ROUNDS):
-        pure = torch.linalg.lstsq(mixing.cpu(), normalize(topics, 1, dim=0).T.cpu(), driver="gelsd").solution
-        pure = normalize(pure.T.to(topics).clamp_min(0), 1, dim=0) * topics.sum(0)
+        pure = normalize(topics, 1, dim=0) @ torch.linalg.pinv(mixing.cpu()).T.to(topics)
+        pure = normalize(pure.clamp_min(0), 1, dim=0) * topics.sum(0)
         last, prior = prior, _prior(sample, pure, first, prior)
         if number == 0 and prior.median() < _LEAST_PRIOR:
             return topics, None

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torchtopics.ops import Counts, backend_for
 from torchtopics.ops.cpu import aligned_width, new_table
 from torchtopics.ops.reference import add_extra_prior
+from torchtopics.ops.threads import by_rows
 
 MAX_TOPICS = 10_000
 CONJUGATE: Any = {"conjugate": True}  # marks the sites that `Topics.update` is the inference for
@@ -115,7 +116,8 @@ class Topics(nn.Module):
 
     def reorder(self, order: Tensor) -> None:
         """Make topic `order[k]` topic k. S grows if a topic with an extra prior moves past it."""
-        self.assign(self.pseudo_counts.index_select(1, order))
+        by_rows(lambda rows: rows.copy_(rows.gather(1, order.expand_as(rows))), self.pseudo_counts)
+        self.totals.copy_(self.totals[order])
         self.recurrence.copy_(self.recurrence[order])
         if self.n_seeded:
             last = int((order < self.n_seeded).nonzero().max())
