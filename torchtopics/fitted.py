@@ -39,6 +39,7 @@ class Fitted:
         unknown_tokens: Those outside the vocabulary, in the last documents that were added.
         seen: The documents of the last fits. A model of format 1 has none.
         reason: Why it has this number of topics, if that was chosen.
+        new_words, new_topics: Those that the last documents brought. The commonest word is first.
     """
 
     kind: str
@@ -55,6 +56,8 @@ class Fitted:
     unknown_tokens: int = 0
     seen: list[Membership] = field(default_factory=list)
     reason: str = ""
+    new_words: list[str] = field(default_factory=list)
+    new_topics: list[int] = field(default_factory=list)
 
     @property
     def n_topics(self) -> int:

@@ -37,6 +37,7 @@ def save(folder: Path, fitted: Fitted, arguments: dict[str, Any], is_users: bool
         "validation_rows": fitted.validation_rows.tolist(),
         "seen": list(map(vars, fitted.seen)),
         "reason": fitted.reason,
+        "added": {"words": fitted.new_words, "topics": fitted.new_topics},
         "extra": {} if fitted.classes is None else {"classes": fitted.classes.tolist()},
     }
     with kernel_threads():
@@ -74,5 +75,7 @@ def restore(
     )
     fitted.seen = [Membership(**one) for one in description.get("seen", ())]
     fitted.reason = str(description.get("reason", ""))
+    added = description.get("added", {})
+    fitted.new_words, fitted.new_topics = list(added.get("words", ())), list(added.get("topics", ()))
     fitted.rename(description["topic_names"])
     return fitted

@@ -54,7 +54,7 @@ def cut_topic_tree(fitted: Fitted, n_topics: int, data: Any = None) -> list[list
 def _evidence(fitted: Fitted, data: Any) -> tuple[Tensor, Tensor, Tensor]:
     """The arguments of `merge_costs`, with the topics' counts as parts of all the tokens."""
     topics, n_topics = fitted.module.topics, fitted.n_topics
-    counts = (topics.pseudo_counts - topics.prior[:, None]).clamp_min_(0)
+    counts = topics.counts()
     if data is None:  # as if each topic had a document to itself
         common = counts.sum(1).topk(min(len(counts), max(_LEAST_WORDS, _WORDS_A_TOPIC * n_topics))).indices
         return counts[common] / counts.sum(), *[torch.eye(n_topics, device=counts.device)] * 2  # type: ignore[return-value]

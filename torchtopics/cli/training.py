@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -22,16 +23,20 @@ from torchtopics.cli.config import RESOLVED
 from torchtopics.cli.folders import EMBEDDINGS, RESULT, RunFolder
 from torchtopics.cli.progress import Signals, progress_bar
 from torchtopics.cli.runs import topic_model
-from torchtopics.cli.terminal import say
+from torchtopics.cli.terminal import printable, say
 from torchtopics.data import Corpus, TextOptions
 from torchtopics.errors import InputError
 from torchtopics.estimators.estimator import TopicEstimator
+from torchtopics.estimators.fitting import Fitting
+from torchtopics.estimators.revisions import Growth
 from torchtopics.formats.columns import require_column
+from torchtopics.formats.options import ReadOptions
 from torchtopics.inference.ranks import Ranks, join
 from torchtopics.inference.trainer import Figures, Stopped, Trainer
 from torchtopics.ops import describe_device, device_of
 
 _FOR_EACH_RUN = ("effort", "device")  # the model arguments that may differ from those of --init
+_NAMED_WORDS = 20
 
 
 class Run:
@@ -116,11 +121,25 @@ class Run:
         return 0
 
     def _identity(self, corpus: Corpus, labels: Any) -> dict[str, Any]:
-        return self.model.fitting(corpus, labels, self.model.record if self.arguments.init else None).identity()
+        return self._fitting(corpus, labels).identity()
+
+    def _fitting(self, corpus: Corpus, labels: Any) -> Fitting:
+        initial = self.model.record if self.arguments.init else None
+        return replace(self.model.fitting(corpus, labels, initial), revision=self._growth())
+
+    def _growth(self) -> Growth:
+        return Growth(self.arguments.new_topics or 0, self.arguments.half_life)
+
+    def _read_added(self) -> Corpus:
+        arguments, growth = self.arguments, self._growth()
+        found = self.model.lexicon_.load(arguments.data, **options.given(arguments, ReadOptions))
+        corpus = self.model.added_corpus(found, growth, arguments.new_words)
+        say(*corpus.notes, *corpus.skipped)
+        return corpus
 
     def _read(self) -> tuple[Corpus, Any]:
         arguments = self.arguments
-        corpus = options.read_for(self.model, arguments) if arguments.init else self.read_corpus()
+        corpus = self._read_added() if arguments.init else self.read_corpus()
         check_report_options(corpus, arguments)
         arguments.layout = corpus.layout and corpus.layout.options()
         if arguments.label_column is None:
@@ -160,10 +179,17 @@ class Run:
 
         named = [*(arguments.log_columns or ()), *(arguments.by or ()), arguments.label_column]
         self.model.log_dir, self.model.log_columns = folder.path, list(filter(None, named))
-        fit = self.model.partial_fit if arguments.init else self.model.fit
         checkpoint, began = Checkpoint(folder.checkpoint, arguments.checkpoint_seconds), time.perf_counter()
         with progress_bar() as bar:
-            fit(corpus, labels, callbacks=[bar, save_config, self.signals], checkpoint=checkpoint, ranks=ranks)
+            how: dict[str, Any] = {
+                "callbacks": [bar, save_config, self.signals],
+                "checkpoint": checkpoint,
+                "ranks": ranks,
+            }
+            if arguments.init:
+                self.model.record_ = self._fitting(corpus, labels).run(**how)
+            else:
+                self.model.fit(corpus, labels, **how)
         return time.perf_counter() - began
 
     def _resuming_command(self) -> str:
@@ -182,11 +208,19 @@ class Run:
         held_out = "" if perplexity is None else f", held-out perplexity {perplexity:,.0f}"
         held_out += f" (one topic: {last['perplexity/one_topic']:,.0f})" if "perplexity/one_topic" in last else ""
         print(f"\nFitted in {seconds:.1f} s: ELBO per token {last['elbo/train']:.3f}{held_out}.")
+        if self.arguments.init:
+            self._print_news()
         print(*filter(None, [self.model.n_topics_reason_, self.model.effort_advice_]), sep="\n")
         if "try an effort" in self.model.effort_advice_.lower():
             print(f"{self._resuming_command()} --effort {max(1, 3 * self.model.effort):.3g}\n")
         print(f"  report      {folder / REPORT}")
         self._print_places()
+
+    def _print_news(self) -> None:
+        words, names = self.model.new_words_, [self.model.topic_names[k] for k in self.model.new_topics_]
+        more = f", and {len(words) - _NAMED_WORDS:,} more" * (len(words) > _NAMED_WORDS)
+        print(f"New words: {', '.join(map(printable, words[:_NAMED_WORDS])) or 'none'}{more}.")
+        print(f"New topics: {', '.join(map(printable, names)) or 'none'}.")
 
     def _print_places(self) -> None:
         folder = self.folder.path

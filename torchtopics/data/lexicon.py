@@ -11,6 +11,7 @@ from torchtopics.data.corpus import Corpus
 from torchtopics.data.inputs import Documents, recognize
 from torchtopics.data.options import split_options
 from torchtopics.data.reading import load
+from torchtopics.data.record import Record
 from torchtopics.data.scratch import moved
 from torchtopics.errors import InputError
 from torchtopics.formats.matrices import move_columns
@@ -64,10 +65,24 @@ class Lexicon:
         """The width of the counts that the model was fitted on, before word options removed columns."""
         return self.n_words + len(self.pipeline.dropped if self.pipeline else ())
 
+    @property
+    def has_words(self) -> bool:
+        """False for a model of a bare matrix."""
+        return self.vocabulary is not None and not self._is_numbered
+
+    @property
+    def text_pipeline(self) -> Pipeline:
+        """The one that cuts new text, which a model of counts has too."""
+        return self._counter.pipeline
+
+    def recognize(self, data: Any) -> Record | Documents:
+        """Any data as counts, or as documents that are not counted yet."""
+        numbers_its_words = self.pipeline is not None and self.pipeline.source != "counts"
+        return recognize(data, self.text_column, self.n_features, self.vocabulary, numbers_its_words)
+
     def corpus(self, data: Any) -> Corpus:
         """Count any data in the model's columns, with a row for each of its documents."""
-        numbers_its_words = self.pipeline is not None and self.pipeline.source != "counts"
-        found = recognize(data, self.text_column, self.n_features, self.vocabulary, numbers_its_words)
+        found = self.recognize(data)
         about = {"vocabulary": self.vocabulary, "pipeline": self.pipeline, "item_kind": self.item_kind}
         if isinstance(found, Documents):
             counts, unknown = self._counter.count(found.items)
@@ -88,8 +103,11 @@ class Lexicon:
 
     def read(self, path: Any, **options: Any) -> Corpus:
         """Read what `Corpus.read` does, in the model's columns. The options are the fields of `ReadOptions`."""
-        read_options, _ = split_options(options)
-        return self.corpus(load(path, read_options, self.text_column, self.n_features, self.vocabulary))
+        return self.corpus(self.load(path, **options))
+
+    def load(self, path: Any, **options: Any) -> Record | Documents:
+        """`read`, before any word is left out."""
+        return load(path, split_options(options)[0], self.text_column, self.n_features, self.vocabulary)
 
     def tokens(self, text: str) -> list[tuple[str, int]]:
         """The text in pieces that join back to it, each with its word's column, or -1. A phrase is one piece."""

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,13 +13,15 @@ import torch
 from sklearn.base import clone
 from tqdm import tqdm
 
-from torchtopics.analysis import documents, groups, recommending
+from torchtopics.analysis import documents, groups, recommending, tree
 from torchtopics.analysis.stability import SAME_TOPIC, stability
 from torchtopics.checkpoints import Checkpoint
 from torchtopics.data import Corpus
 from torchtopics.errors import InputError, positive_number, warn, whole_number
 from torchtopics.estimators.base import DocumentEstimator, from_record, on_record
+from torchtopics.estimators.components import Components, refuse
 from torchtopics.estimators.fitting import Fitting
+from torchtopics.estimators.revisions import Growth, Refinement
 from torchtopics.evaluation import advice, scores, selection, words
 from torchtopics.evaluation.completion import halves, log_likelihood
 from torchtopics.fitted import Fitted
@@ -33,6 +35,7 @@ from torchtopics.models.topics import MAX_TOPICS
 from torchtopics.ops import device_of, kernel_threads
 from torchtopics.posterior import simulation
 from torchtopics.report import views
+from torchtopics.report.dendrogram import plot_topic_tree
 from torchtopics.saving import save
 
 _PER_CALL = ("effort", "random_state", "validation_docs", "unlabelled")  # all that `partial_fit` reads anew
@@ -53,7 +56,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
     topic_word_prior: Any = None
     validation_docs: int | None = None
 
-    components_ = from_record("components")
+    components_ = property(lambda self: Components.of(self.record.components), refuse)
     topic_recurrence_ = from_record("recurrence")
     n_topics_ = from_record("n_topics")
     n_topics_reason_ = from_record("reason")
@@ -62,6 +65,8 @@ class TopicEstimator(DocumentEstimator[Fitted]):
     fingerprint_ = from_record("fingerprint")
     validation_rows_ = from_record("validation_rows")
     unknown_tokens_ = from_record("unknown_tokens")
+    new_words_ = from_record("new_words")
+    new_topics_ = from_record("new_topics")
     module_ = from_record("module")
     pyro_model = from_record("module.model")
     pyro_guide = from_record("module.whole_guide")
@@ -76,6 +81,9 @@ class TopicEstimator(DocumentEstimator[Fitted]):
     recommend = on_record(recommending.recommend)
     topic_shares = on_record(groups.topic_shares)
     topic_effects = on_record(groups.topic_effects)
+    topic_tree = on_record(tree.topic_tree)
+    cut_topic_tree = on_record(tree.cut_topic_tree)
+    plot_topic_tree = on_record(plot_topic_tree)
     evaluate = on_record(scores.evaluate)
     simulate = on_record(simulation.simulate)
     predictive_check = on_record(simulation.predictive_check)
@@ -106,22 +114,75 @@ class TopicEstimator(DocumentEstimator[Fitted]):
         self.record_ = self.fitting(self.training_corpus(X, checkpoint, ranks), y).run(callbacks, checkpoint, ranks)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        new_topics: int | Literal["auto"] = 0,
+        new_words: bool = True,
+        half_life: float | None = None,
+        **options: Any,
+    ) -> Self:
         """Add new documents to the model, or `fit` if there is none yet. The `options` are `fit`'s.
 
-        The topics keep their numbers and names, and the vocabulary stays. `unknown_tokens_` is the number of tokens
-        that fell outside it.
+        The topics keep their numbers and names. `new_words_` and `new_topics_` are those that were added, and
+        `unknown_tokens_` is the number of tokens that were left out. See docs/refining.md.
+
+        Args:
+            new_topics: How many topics to add at the end, or "auto" for one for each new theme.
+            new_words: Whether the vocabulary takes in the words that pass its frequency limits in these documents.
+            half_life: After this many new documents, the earlier ones count for half. Left out, none fade.
         """
+        growth = Growth(new_topics, half_life)
         if not hasattr(self, "record_"):
             return self.fit(X, y, **options)
-        corpus = self.record.corpus(X)
+        corpus = self.added_corpus(X, growth, new_words)
+        self.record_ = replace(self.fitting(corpus, y, self.record), revision=growth).run(**options)
+        return self
+
+    def added_corpus(self, data: Any, growth: Growth, new_words: bool) -> Corpus:
+        """The data of `partial_fit`, in the columns that the model will then have."""
+        corpus = growth.corpus(self.record, data) if new_words else self.record.corpus(data)
         if not corpus.counts.nnz:
             raise InputError("These documents have none of the model's words, so there is nothing to add.")
         if unknown := corpus.unknown_tokens:
             total = unknown + corpus.counts.data.sum(dtype=np.float64)
             warn(f"{unknown:,} of {total:,.0f} tokens ({unknown / total:.1%}) are outside the model's vocabulary.")
-        self.record_ = self.fitting(corpus, y, self.record).run(**options)
-        return self
+        return corpus
+
+    def merge_topics(self, topics: Iterable[Any], data: Any) -> Self:
+        """A new model, settled on the data, in which some topics are one. It takes the first one's place.
+
+        `topics` are numbers or names, or several lists of them, as `cut_topic_tree` gives.
+        """
+        given = list(topics) if pd.api.types.is_list_like(topics) else [topics]
+        if given and all(map(pd.api.types.is_list_like, given)):
+            return self.refined(Refinement.of(self.record, merge=given), data)
+        if len(self.record.topic_numbers(given, ())) < 2:
+            raise InputError("merge_topics needs two topics or more, such as [3, 7].")
+        return self.refined(Refinement.of(self.record, merge=[given]), data)
+
+    def split_topic(self, topic: int | str, data: Any) -> Self:
+        """A new model, settled on the data, in which a topic is two. The smaller goes at the end."""
+        return self.refined(Refinement.of(self.record, split=self.record.topic_number(topic)), data)
+
+    def drop_topics(self, topics: Any, data: Any) -> Self:
+        """A new model, settled on the data, without some topics. The others share their tokens."""
+        return self.refined(Refinement.of(self.record, drop=self.record.topic_numbers(topics, ())), data)
+
+    def refined(self, refinement: Refinement, data: Any) -> Self:
+        """The work of those three. Documents that were kept out of this model's training stay out."""
+        old, corpus = self.record, self.record.corpus(data)
+        if not corpus.counts.nnz:
+            raise InputError("These documents have none of the model's words. Pass those that it was fitted on.")
+        new = clone(self).set_params(**self._as_fitted(), log_dir=None)
+        is_split = len(old.validation_rows) and corpus.fingerprint() == old.fingerprint
+        fitting = new.fitting(corpus, None, old)
+        held_out = (self.validation_docs or len(old.validation_rows)) if is_split else 0
+        arguments = fitting.arguments | {"validation_docs": held_out}
+        new.record_ = replace(fitting, arguments=arguments, revision=refinement).run()
+        return new.set_params(**new._as_fitted())
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         """Fit, and embed the same documents, whose words are counted once."""

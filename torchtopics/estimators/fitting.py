@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,13 +20,14 @@ from torchtopics.data.covariates import Covariates
 from torchtopics.data.membership import Membership
 from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, positive_number, warn, whole_number
+from torchtopics.estimators.revisions import Growth, Refinement, Started
 from torchtopics.evaluation.completion import Validation
 from torchtopics.fitted import Fitted
 from torchtopics.formats.columns import require_column
 from torchtopics.inference import labels
 from torchtopics.inference.batches import upload_early
 from torchtopics.inference.choosing import SIZES, choose_n_topics
-from torchtopics.inference.continuation import Continuation, Withheld
+from torchtopics.inference.continuation import Withheld
 from torchtopics.inference.documents import Documents, count_empty
 from torchtopics.inference.memory import check_memory
 from torchtopics.inference.ranks import ALONE, Ranks
@@ -55,6 +55,7 @@ class Fitting:
         kind, arguments: The estimator's name, and its arguments as JSON values.
         n_topics: K, or None to choose it.
         initial: The model that the documents are added to, if any.
+        revision: What is done to that model.
         labels, classes: The documents' labels, and the topics that they stand for.
     """
 
@@ -71,6 +72,8 @@ class Fitting:
     seeds: dict[str, list[str]] = field(default_factory=dict)
     labels: Any = None
     classes: np.ndarray | None = None
+    revision: Growth | Refinement = field(default_factory=Growth)
+    _started: Started | None = None
 
     @cached_property
     def covariates(self) -> Covariates | Structure | None:
@@ -100,6 +103,7 @@ class Fitting:
             "the model": self.kind,
             "the initial model": self.initial and storage.tensor_digest(self.initial.module.state_dict())[:32],
             "the seeded topics": list(self.seeds) or None,  # mappings are equal in any order, but it numbers the topics
+            **(self.revision.identity() if self.initial else {}),
             **self.arguments,
         }
         return json.loads(json.dumps(identity))
@@ -169,10 +173,9 @@ class Fitting:
         }
         documents, earlier = self._documents(facts["validation_seed"], ranks), None
         if again:
-            facts["earlier"], earlier = (
-                _joined(facts["earlier"], record["history"]),
-                checkpoint.topic_counts(ranks, documents.counts.shape[1], facts["n_topics"]),
-            )
+            facts["earlier"] = _joined(facts["earlier"], record["history"])
+            if not self.initial:
+                earlier = checkpoint.topic_counts(ranks, documents.counts.shape[1], facts["n_topics"])
         trainer = self._trainer(documents, facts["n_topics"], record["seed"], earlier)
         if not again:
             checkpoint.restore(trainer, record, ranks)
@@ -193,11 +196,14 @@ class Fitting:
 
     def _trainer(self, documents: Documents, n_topics: int, seed: int, earlier: torch.Tensor | None = None) -> Trainer:
         effort, corpus = positive_number("effort", self.arguments["effort"]), self.corpus
-        module = deepcopy(self.initial.module) if self.initial else self._new_module(n_topics, seed)
+        with torch.no_grad():
+            started = self.revision.start(self.initial, corpus, documents, seed) if self.initial else None
+        self._started = started
+        module = started.fitted.module if started else self._new_module(n_topics, seed)
         withholds, last = self.arguments["validation_docs"] is None and bool(len(documents.held_out)), []
         if rewording := Rewording.of(module, documents, seed, withholds):
             documents, last = rewording.levelled, [rewording]
-        sizes = len(documents), corpus.counts.shape[1], documents.n_tokens, n_topics
+        sizes = len(documents), corpus.counts.shape[1], documents.n_tokens, module.topics.n_topics
 
         def planned(effort: float) -> Schedule:
             usual = Schedule.plan(*sizes, effort, count_empty(corpus.counts))
@@ -220,8 +226,11 @@ class Fitting:
             codes = labels.label_codes(given, self.classes, len(corpus), self.arguments["unlabelled"])
             documents, schedule = labels.observe(module, documents, schedule, effort, codes, not self.initial)
         extensions: list[Extension] = []
-        if self.initial:
-            extensions.append(Continuation(module, documents))
+        if started:
+            schedule = self.revision.schedule(schedule, module, effort)
+            extensions.append(started.extension)
+            for counts in rewording.old if rewording else ():
+                counts *= started.extension.kept
         elif self.classes is None:
             if self.seeds:
                 strength = positive_number("seed_strength", self.arguments["seed_strength"])
@@ -270,8 +279,8 @@ class Fitting:
             "validation_rows": unseen,
             "seen": seen,
         }
-        if old := self.initial:
-            return replace(old, module=module, names=old.topic_names, unknown_tokens=corpus.unknown_tokens, **facts)
+        if self._started:
+            return self.revision.finish(replace(self._started.fitted, unknown_tokens=corpus.unknown_tokens, **facts))
         module.finish(lambda size: documents.spaced(size).to(module.device))
         if (used := int(in_use(module.topics).sum())) < _MOSTLY_USED * (n_topics := module.topics.n_topics):
             warn(f"Only {used:,} of {n_topics:,} topics are in use. The rest are tiny or repeats: ask for fewer.")

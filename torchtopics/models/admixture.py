@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, ClassVar
 
+import numpy as np
 import pyro
 import torch
 from pyro import poutine
@@ -20,6 +22,7 @@ from torchtopics.models.encoder import SweepEncoder
 from torchtopics.models.priors import Prior
 from torchtopics.models.program import Program, Scaled, running
 from torchtopics.models.randomness import seeded
+from torchtopics.models.resizing import Resizing
 from torchtopics.models.structured import Structured
 from torchtopics.models.topics import Topics
 from torchtopics.models.wording import Tall
@@ -283,6 +286,16 @@ class Admixture(TopicModel):
     def reorder(self, order: Tensor) -> None:
         super().reorder(order)
         self.structure.reorder(order)
+
+    def resize(self, resizing: Resizing, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Seeded topics that merge pool their seed words, under the first one's name."""
+        self.structure.resize(resizing)
+        changes, seeds = super().resize(resizing, arguments), list((arguments.get("seed_words") or {}).items())
+        groups = [[seeds[k] for k in group if k < len(seeds)] for group in resizing.groups]
+        if seeds and any(group != [seed] for group, seed in zip_longest(groups[: len(seeds)], seeds)):
+            pooled = {own[0][0]: [v for _, words in own for v in np.ravel(words).tolist()] for own in groups if own}
+            changes["seed_words"] = pooled or None
+        return changes
 
     def _has_tilt(self, batch: Counts) -> bool:
         return self.structure.tilts(self.columns_of(batch).get("covariates"))

@@ -14,6 +14,7 @@ from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError
 from torchtopics.models.encoder import SweepEncoder
 from torchtopics.models.priors import Prior
+from torchtopics.models.resizing import Resizing
 from torchtopics.models.topics import Topics
 from torchtopics.ops import Counts, backend_for
 
@@ -37,6 +38,7 @@ class TopicModel(nn.Module):
         priors: The buffers that hold document priors. Each is learned, unless the estimator's argument of its name
             puts it in `fixed`.
         per_topic: The buffers whose last axis runs over the topics.
+        rates: Those of them that are averaged, not added, when topics merge.
         has_word_prior: Whether the word prior can be set.
         has_scores: Whether embeddings are in tokens. Otherwise they sum to 1.
         mixes_topics: Whether each word of a document has a topic of its own.
@@ -47,6 +49,7 @@ class TopicModel(nn.Module):
 
     priors: tuple[str, ...] = ()
     per_topic: tuple[str, ...] = ()
+    rates: tuple[str, ...] = ()
     has_word_prior, has_scores, mixes_topics = True, False, True
     searches, learning_rate = False, 0.1
     unknown_covariates: Tensor | None
@@ -234,6 +237,22 @@ class TopicModel(nn.Module):
         self.topics.reorder(order)
         for name in self.per_topic:
             self.get_buffer(name).copy_(self.get_buffer(name)[..., order])
+
+    @torch.no_grad()
+    def resize(self, resizing: Resizing, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Give the tensors other topics or words. Returns those of the estimator's `arguments` that must change."""
+        changes: dict[str, Any] = {}
+        if resizing.n_topics != self.topics.n_topics:
+            changes["n_topics"] = resizing.n_topics
+        self.topics.resize(resizing)
+        for name in self.per_topic:
+            is_one_number = name in self.fixed and np.size(arguments.get(name, 1)) == 1
+            rule = resizing.means if is_one_number or name in self.rates else resizing.priors
+            setattr(self, name, rule(self.get_buffer(name)))
+        for name in self.fixed:
+            if np.size(arguments.get(name, 1)) > 1:
+                changes[name] = (self.topics.prior if name == "topic_word_prior" else self.get_buffer(name)).tolist()
+        return changes
 
 
 class Plan(Protocol):

@@ -22,6 +22,7 @@ class GammaPoissonModel(Admixture):
     conjugate = GammaPrior
     doc_topic_rate: Tensor
     priors = per_topic = ("doc_topic_prior", "doc_topic_rate")
+    rates = ("doc_topic_rate",)
     has_scores = True
 
     def __init__(self, n_topics: int, n_words: int) -> None:

@@ -7,11 +7,12 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from torchtopics.errors import whole_number
+from torchtopics.errors import InputError, whole_number
 from torchtopics.models.base import Move, Plan, TopicModel, document_lengths, move_halfway, normalized
 from torchtopics.models.distributions import SparseMultinomial
 from torchtopics.models.encoder import SweepEncoder
 from torchtopics.models.priors import prior_draws
+from torchtopics.models.resizing import Resizing
 from torchtopics.ops import Counts, backend_for, sweep
 from torchtopics.ops.reference import gamma, shrunk
 
@@ -143,6 +144,12 @@ class PachinkoModel(TopicModel):
             supers = self.super_topic_prior.argsort(descending=True, stable=True)
             self.super_topic_prior.copy_(self.super_topic_prior[supers])
             self.doc_topic_prior.copy_(self.doc_topic_prior[supers])
+
+    def resize(self, resizing: Resizing, arguments: dict[str, Any]) -> dict[str, Any]:
+        if (n_supers := len(self.super_topic_prior)) > resizing.n_topics:
+            raise InputError(f"This model has {n_supers} super-topics, so it needs at least that many topics.")
+        self.pairs = resizing.amounts(resizing.amounts(self.pairs).T)
+        return super().resize(resizing, arguments) | {"n_super_topics": n_supers}
 
     def _through_topics(self) -> tuple[Tensor, Tensor, Tensor]:
         """The encoder's arguments. Its prior is the Dirichlet with the same mean and summed variance as the tree."""

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from torchtopics.models.base import Move, Plan, TopicModel, document_lengths, normalized
 from torchtopics.models.distributions import SparseMultinomial
+from torchtopics.models.resizing import Resizing
 from torchtopics.ops import Counts, backend_for
 
 # The least count of a word in a topic, and of a topic in a document. EM multiplies, so it could never leave a zero.
@@ -67,6 +68,10 @@ class PLSAModel(TopicModel):
     def finish(self, spaced: Callable[[int], Counts]) -> None:
         super().finish(spaced)
         self.kept.copy_(self(spaced(N_KEPT)))
+
+    def resize(self, resizing: Resizing, arguments: dict[str, Any]) -> dict[str, Any]:
+        self.kept = normalized(resizing.priors(self.kept) + FLOOR)
+        return super().resize(resizing, arguments)
 
     def _fold_in(self, counts: Counts, n_sweeps: int) -> Tensor:
         """(documents, K) the tokens that each topic explains, by EM from equal proportions with the topics fixed."""

@@ -7,6 +7,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
+from torchtopics.models.resizing import Resizing, with_rows
 from torchtopics.ops.reference import TINY
 
 N_FACTORS = 8
@@ -118,6 +119,16 @@ class Prevalence(nn.Module):
     def reorder(self, order: Tensor) -> None:
         for weight in (self.effects, self.slow_loadings, self.hidden):
             weight.copy_(weight[:, order])
+
+    @torch.no_grad()
+    def resize(self, resizing: Resizing, correlated: bool) -> None:
+        """K topics have at most K - 1 factors, of which the last are the strongest."""
+        n_factors, n_hidden = min(N_FACTORS, resizing.n_topics - 1) * correlated, _HIDDEN * correlated
+        output = torch.cat([with_rows(half, n_factors) for half in self.output.T.tensor_split(2)]).T
+        self.effects = nn.Parameter(resizing.means(self.effects))
+        self.slow_loadings = nn.Parameter(with_rows(resizing.means(self.slow_loadings), n_factors))
+        self.hidden = nn.Parameter(with_rows(resizing.means(self.hidden), n_hidden))
+        self.output = nn.Parameter(with_rows(output, n_hidden))
 
 
 def _factors(shares: Tensor, logits: Tensor) -> Tensor:

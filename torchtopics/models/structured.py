@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torchtopics.data.structure import Structure
 from torchtopics.models.prevalence import Prevalence
 from torchtopics.models.priors import Prior
+from torchtopics.models.resizing import Resizing
 from torchtopics.models.topics import Topics
 from torchtopics.models.wording import Worded, Wording
 
@@ -23,7 +24,8 @@ class Structured(nn.Module):
         self.prevalence: Prevalence | None = None
         self.wording: Wording | None = None
         self.is_used = columns is not None
-        self.is_correlated = columns is not None and columns.correlated and n_topics > 1
+        self.may_correlate = columns is not None and columns.correlated
+        self.is_correlated = self.may_correlate and n_topics > 1
         if columns and (columns.formula or columns.correlated):
             self.prevalence = Prevalence(n_topics, len(columns.centres), self.is_correlated)
         if columns and columns.roles:
@@ -56,3 +58,9 @@ class Structured(nn.Module):
         for part in (self.prevalence, self.wording):
             if part is not None:
                 part.reorder(order)
+
+    def resize(self, resizing: Resizing) -> None:
+        if self.prevalence is not None:
+            self.prevalence.resize(resizing, self.may_correlate and resizing.n_topics > 1)
+        for variation in self.wording.variations if self.wording else ():
+            variation.resize(resizing)

@@ -7,6 +7,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
+from torchtopics.models.resizing import Resizing
 from torchtopics.ops import Counts, backend_for
 from torchtopics.ops.cpu import aligned_width, new_table
 from torchtopics.ops.reference import add_extra_prior
@@ -69,6 +70,10 @@ class Topics(nn.Module):
         topics.source = self
         return topics
 
+    def counts(self) -> Tensor:
+        """(V, K) the table less eta."""
+        return (self.pseudo_counts - self.prior[:, None]).clamp_min_(0)
+
     def word_counts(self) -> Tensor:
         """(V,) the training tokens of each word."""
         return (self.pseudo_counts - self.full_prior()).sum(1).clamp_min(0)
@@ -122,6 +127,20 @@ class Topics(nn.Module):
         if self.n_seeded:
             last = int((order < self.n_seeded).nonzero().max())
             self.extra_prior = self._padded(self.extra_prior).index_select(1, order[: last + 1])
+
+    def resize(self, resizing: Resizing) -> None:
+        """A new word gets the prior of a middling old one, which is rare too, and a changed topic has no recurrence."""
+        counts = resizing.by_word(resizing.counts((self.pseudo_counts - self.full_prior()).clamp_min_(0)))
+        seeded = [new for new, group in enumerate(resizing.groups) if group and min(group) < self.n_seeded]
+        extra = resizing.counts(self._padded(self.extra_prior)) if seeded else self.extra_prior
+        self.extra_prior = resizing.by_word(extra[:, : max(seeded, default=-1) + 1])
+        self.prior = resizing.by_word(self.prior).masked_fill_(resizing.is_new, self.prior.median())
+        known, self.recurrence = self.recurrence, self.recurrence.new_full((resizing.n_topics,), -1)
+        self.recurrence[list(resizing.untouched)] = known[list(resizing.untouched.values())]
+        self.n_words, self.n_topics = counts.shape
+        self.table = new_table(self.n_words, aligned_width(self.n_topics), counts.device)
+        self.totals = counts.new_ones(self.n_topics)
+        self.assign(counts.add_(self.full_prior()))
 
     def _padded(self, seeded: Tensor) -> Tensor:
         """(..., S) to (..., K), with zeros."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchtopics.models.base import Move, Plan, TopicModel, document_lengths
 from torchtopics.models.distributions import SparseMultinomial
+from torchtopics.models.resizing import Resizing
 from torchtopics.ops import Counts
 from torchtopics.ops.reference import TINY
 
@@ -84,6 +85,11 @@ class UnigramMixtureModel(TopicModel):
         self.recent.mul_(0.97).add_(statistics + TINY)
         if "doc_topic_prior" not in self.fixed:
             self.doc_topic_prior.copy_(self.recent / self.recent.sum())
+
+    def resize(self, resizing: Resizing, arguments: dict[str, Any]) -> dict[str, Any]:
+        changes = super().resize(resizing, arguments)
+        self.doc_topic_prior /= self.doc_topic_prior.sum()
+        return changes
 
     def _exact_log_likelihoods(self, counts: Counts) -> Tensor:
         """In float32, the sum over a long document is wrong in the third decimal, and so is its posterior."""

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from torchtopics.models.resizing import Resizing
 from torchtopics.models.topics import Topics
 from torchtopics.ops import Counts, log_mixture
 
@@ -97,6 +98,11 @@ class Variation(nn.Module):
         self.pairs = torch.cat([old, pairs]).unique()
         self.counts = counts.new_zeros(len(self.pairs), counts.shape[1])
         self.counts[torch.searchsorted(self.pairs, old)] = counts
+
+    def resize(self, resizing: Resizing) -> None:
+        stay = ~resizing.is_new[self.words]
+        self.counts, self.pairs = resizing.counts(self.counts, self.words)[stay], self.pairs[stay]
+        self.exposures, self.norms = resizing.amounts(self.exposures), resizing.means(self.norms)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
         size = len(state_dict[f"{prefix}pairs"])

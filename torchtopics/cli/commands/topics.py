@@ -75,7 +75,8 @@ def _print(fitted: "Fitted", n_words: int = 10, by: str | None = None, weight: f
     names = ["" if name == default else printable(name) for name, default in pairs]
     width = max(map(_width, ["name", *names])) + 2
     heading, *names = (name + " " * (width - _width(name)) if any(names) else "" for name in ["name", *names])
-    chances = ["" if math.isnan(chance) else f"{chance:6.0%}  " for chance in fitted.recurrence]
+    blank = "" if all(map(math.isnan, fitted.recurrence)) else " " * 8
+    chances = [blank if math.isnan(chance) else f"{chance:6.0%}  " for chance in fitted.recurrence]
     print(f"topic  tokens  {'recurs  ' * any(chances)}{heading}words")
     for topic, (share, words) in enumerate(rows):
         print(f"{topic:5}  {share:6.1%}  {chances[topic]}{names[topic]}{', '.join(map(printable, words))}")

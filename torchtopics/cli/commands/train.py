@@ -23,6 +23,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checkpoint-seconds", type=float, default=60, metavar="X", help="The time between checkpoints. Default: 60."
     )
+    stream = parser.add_argument_group("with --init")
+    stream.add_argument(
+        "--new-topics",
+        type=flags.integer_or_auto,
+        metavar="N",
+        help="Topics to add at the end, or auto for one for each new theme. Default: 0.",
+    )
+    stream.add_argument(
+        "--new-words",
+        action=argparse.BooleanOptionalAction,
+        help="Take in the words that pass the frequency limits in DATA. Default: yes.",
+    )
+    stream.add_argument(
+        "--half-life", type=float, metavar="DOCUMENTS", help="After this many new documents, old ones count for half."
+    )
     model = options.add_model_options(parser, options.TRAINED)
     model.add_argument(
         "--topics",
@@ -61,6 +76,8 @@ def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) ->
     for saved in (Path(out, RESOLVED), Path(out, sweeps.SWEEP)):
         if arguments.resume and saved.exists():
             settings = read_config(saved, add_arguments) | settings
+    if arguments.resume and settings.get("init") and Path(out, RESOLVED).exists():
+        settings.setdefault("new_words", False)  # a run that does not say began before a vocabulary could grow
     if arguments.init or settings.get("init"):
         parser.set_defaults(model=None)  # the kind of model is then that of --init
     parser.set_defaults(**settings)
@@ -80,6 +97,11 @@ def run(arguments: argparse.Namespace) -> int:
 def _train(arguments: argparse.Namespace, is_first: bool = True) -> int:
     if not arguments.checkpoint_seconds >= 0:
         raise InputError(f"--checkpoint-seconds must be 0 or more, not {arguments.checkpoint_seconds}.")
+    for name in ("new_topics", "new_words", "half_life"):
+        if not arguments.init and getattr(arguments, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} is for adding DATA to a model. Name its run with --init.")
+    if arguments.init and arguments.new_words is None:
+        arguments.new_words = True
     with started(arguments, is_first) as read_corpus:
         from torchtopics.cli.training import Run
 

@@ -1,0 +1,124 @@
+"""Where a fitted model's new topics come from: one topic that is cut in two, or a theme that new documents bring.
+
+Both are short fits of a few free topics beside the model's own, which a heavy prior holds in place.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from torchtopics.inference.documents import Documents
+from torchtopics.inference.repair import _split, merge_costs
+from torchtopics.inference.schedule import BATCH_TOKENS_A_TOPIC, Schedule
+from torchtopics.inference.short_fits import Sample
+from torchtopics.models.topics import Topics
+from torchtopics.ops.reference import TINY
+
+N_CANDIDATES = 8  # beyond those that are asked for, and so the most that "auto" adds at a time
+_STEPS, _TRIES = 24, 4
+_HELD = 4.0  # the old topics weigh at least this many times the documents
+_LEAST_NOVELTY = 0.2  # the part of a new theme's tokens that the old topics do not expect
+_LEAST_DOCUMENTS = 8
+_ONE_THEME = 0.3  # a merge's cost, over that of two topics of those sizes with nothing in common
+
+
+def halve_topic(topics: Topics, topic: int, documents: Documents, schedule: Schedule, seed: int) -> Tensor:
+    """(V,) the part of each word of a topic that goes to the larger of its two halves."""
+    sample, rng = Sample(documents, topics, schedule, seed, topics.n_topics), np.random.default_rng([seed, topic])
+    counts = topics.counts()[sample.words]
+    parent, scale = counts[:, topic], sample.n_tokens / (counts.sum() + TINY)
+    others = np.delete(np.arange(topics.n_topics), topic)
+    halves, children = sample.judged(topics.n_topics), [topic, topics.n_topics + topic]
+    starts = [_split(sample, counts * scale, halves[0], rng)[:, children] for _ in range(_TRIES)]
+    fits = _fits_beside(sample, counts[:, others], _HELD * max(1, float(scale)), starts, rng)
+
+    def gain(fit: Tensor) -> float:
+        return merge_costs(fit[:, -2:], *(sample.topic_counts(half, fit)[:, -2:] for half in halves))[0, 1]
+
+    pair = max(fits, key=gain)[:, -2:] + TINY
+    pair = pair[:, pair.sum(0).argsort(descending=True)]
+    usual = pair[:, 0].sum() / pair.sum()
+    portions = usual.repeat(topics.n_words)
+    doubt = 0.02 * (parent * scale + 1)  # so that a word can still change sides
+    portions[sample.words] = (pair[:, 0] + usual * doubt) / (pair.sum(1) + doubt)
+    return portions
+
+
+def new_themes(topics: Topics, documents: Documents, schedule: Schedule, seed: int, wanted: int | None) -> Tensor:
+    """(V, n) the counts of the `wanted` newest themes of some documents or, for None, of all that are clearly new."""
+    n_old, n_free, rng = topics.n_topics, (wanted or 0) + N_CANDIDATES, np.random.default_rng([seed, 5])
+    sample = Sample(documents, topics, schedule, seed, n_old + n_free, (1, topics.n_words))
+    old, halves = topics.counts(), sample.judged(n_old + n_free)
+    sample.extra_prior = sample.extra_prior[:, :0]
+    surprise = _surprise(sample, old)
+    if wanted is None and sample.frequencies @ surprise.numpy(force=True) < _LEAST_NOVELTY * _LEAST_DOCUMENTS:
+        return old[:, :0]
+    weight = max(1, _HELD * sample.n_tokens / float(old.sum() + TINY))
+    (fit,) = _fits_beside(sample, old, weight, [_candidates(sample, surprise, n_free, rng)], rng)
+    parts = [fit[:, n_old:], *(sample.topic_counts(half, fit)[:, n_old:] for half in halves)]
+    while parts[0].shape[1] > (wanted or 1):  # several candidates may have taken one theme
+        sizes = parts[0].sum(0).numpy(force=True) + TINY
+        costs = merge_costs(*parts) * (1 / sizes + 1 / sizes[:, None])
+        is_new = _is_new(surprise, *parts).numpy(force=True)
+        costs[~(is_new & is_new[:, None])] = np.inf
+        if costs.min() > _ONE_THEME:
+            break
+        kept, gone = np.unravel_index(costs.argmin(), costs.shape)
+        for part in parts:
+            part[:, kept] += part[:, gone]
+        parts = [part[:, np.delete(np.arange(len(costs)), gone)] for part in parts]
+    is_new = _is_new(surprise, *parts)
+    order = (surprise @ parts[0] + is_new * sample.n_tokens).argsort(descending=True, stable=True)
+    return parts[0][:, order[: wanted or int(is_new.sum())]] * (documents.n_tokens / sample.n_tokens)
+
+
+def _fits_beside(
+    sample: Sample, held: Tensor, weight: float, starts: Sequence[Tensor], rng: np.random.Generator
+) -> list[Tensor]:
+    """For each of the `starts` (words, n), the `held` topics and then the n fitted ones."""
+    n_topics = held.shape[1] + starts[0].shape[1]
+    sample.extra_prior = weight * (held + sample.prior[:, None]) - sample.prior[:, None]
+    n_batches = min(sample.n_tokens / n_topics / BATCH_TOKENS_A_TOPIC, sample.counts.shape[0] / 256)
+    batches = sample.division(int(max(1, n_batches)))
+    jobs: list[tuple[Callable[[], Tensor], np.random.Generator]] = [
+        (partial(torch.cat, [torch.zeros_like(held), start], 1), own)
+        for start, own in zip(starts, rng.spawn(len(starts)), strict=True)
+    ]
+    return sample.fits(jobs, n_topics, batches, _STEPS, 0.75, sample.schedule.shrink)
+
+
+def _surprise(sample: Sample, old: Tensor) -> Tensor:
+    """(words,) the part of each word's tokens beyond twice what the `old` topics expect, in the shares they have here.
+
+    So a theme that has only grown is no surprise, nor is one that the earlier documents had without a topic for it.
+    A word in three documents or fewer tells nothing.
+    """
+    tokens = sample.topic_counts(sample.batch(np.arange(sample.counts.shape[0])), old).sum(0)
+    expected = normalize(old + sample.prior[:, None], 1, dim=0) @ tokens
+    seen, spread = (old.new_tensor(figures) + TINY for figures in (sample.frequencies, sample.counts.getnnz(0)))
+    return (1 - 2 * expected / seen - 3 / spread).clamp_min(0)
+
+
+def _candidates(sample: Sample, surprise: Tensor, n_topics: int, rng: np.random.Generator) -> Tensor:
+    """(words, n) topics, each from the documents most like one surprising document, and unlike those before it."""
+    counts, left, columns = sample.counts, surprise.numpy(force=True).astype(np.float64) + 1e-4, []
+    present, lengths = counts.sign(), counts.sum(1).A1 + 1
+    size = int(np.clip(counts.shape[0] // 200, _LEAST_DOCUMENTS, 64))
+    for _ in range(n_topics):
+        chances = (present @ left) ** 2 / lengths
+        first = present[rng.choice(len(chances), p=chances / chances.sum())].toarray()[0]
+        near = np.argsort(-(present @ (first * left)) / np.sqrt(lengths), kind="stable")[:size]
+        columns.append(counts[near].sum(0).A1)
+        left = left * np.where(present[near].getnnz(0) > 1, 0.1, 1)
+    return normalize(surprise.new_tensor(np.stack(columns, 1)), 1, dim=0) * (0.2 * sample.n_tokens / n_topics)
+
+
+def _is_new(surprise: Tensor, topics: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """(n,) whether each of some `topics` (words, n) surprises, and is in enough documents' halves (documents, n)."""
+    both = (first * second).sqrt() / (first + second + 20).sqrt()
+    n_documents = both.sum(0).square() / (both.square().sum(0) + TINY)
+    return (surprise @ topics > _LEAST_NOVELTY * topics.sum(0)) & (n_documents >= _LEAST_DOCUMENTS)
