@@ -21,9 +21,9 @@ from torchtopics.ops.reference import TINY
 N_CANDIDATES = 8  # beyond those that are asked for, and so the most that "auto" adds at a time
 _STEPS, _TRIES = 24, 4
 _HELD = 4.0  # the old topics weigh at least this many times the documents
-_LEAST_NOVELTY = 0.2  # the part of a new theme's tokens that the old topics do not expect
+_LEAST_NOVELTY = 0.07  # the part of a new theme's tokens that the old topics do not expect
 _LEAST_DOCUMENTS = 8
-_ONE_THEME = 0.3  # a merge's cost, over that of two topics of those sizes with nothing in common
+_ONE_THEME = 0.4  # a cosine
 
 
 def halve_topic(topics: Topics, topic: int, documents: Documents, schedule: Schedule, seed: int) -> Tensor:
@@ -52,26 +52,27 @@ def new_themes(topics: Topics, documents: Documents, schedule: Schedule, seed: i
     """(V, n) the counts of the `wanted` newest themes of some documents or, for None, of all that are clearly new."""
     n_old, n_free, rng = topics.n_topics, (wanted or 0) + N_CANDIDATES, np.random.default_rng([seed, 5])
     sample = Sample(documents, topics, schedule, seed, n_old + n_free, (1, topics.n_words))
-    old, halves = topics.counts(), sample.judged(n_old + n_free)
+    old, everything = topics.counts(), sample.batch(np.arange(sample.counts.shape[0]))
     sample.extra_prior = sample.extra_prior[:, :0]
-    surprise = _surprise(sample, old)
+    surprise = _surprise(sample, old, sample.topic_counts(everything, old).sum(0))
     if wanted is None and sample.frequencies @ surprise.numpy(force=True) < _LEAST_NOVELTY * _LEAST_DOCUMENTS:
         return old[:, :0]
     weight = max(1, _HELD * sample.n_tokens / float(old.sum() + TINY))
     (fit,) = _fits_beside(sample, old, weight, [_candidates(sample, surprise, n_free, rng)], rng)
-    parts = [fit[:, n_old:], *(sample.topic_counts(half, fit)[:, n_old:] for half in halves)]
-    while parts[0].shape[1] > (wanted or 1):  # several candidates may have taken one theme
-        sizes = parts[0].sum(0).numpy(force=True) + TINY
-        costs = merge_costs(*parts) * (1 / sizes + 1 / sizes[:, None])
-        is_new = _is_new(surprise, *parts).numpy(force=True)
-        costs[~(is_new & is_new[:, None])] = np.inf
-        if costs.min() > _ONE_THEME:
+    tokens = sample.topic_counts(everything, fit)
+    shares = (tokens[:, n_old:] / (tokens.sum(1, keepdim=True) + TINY)).numpy(force=True)
+    around = surprise[:, None] * fit.new_tensor(sample.counts.sign().T @ shares**2)
+    parts = [fit[:, n_old:], tokens[:, n_old:], around]
+    # Several candidates may have taken one theme. Then their documents have the same surprising words.
+    while len(is_new := _is_new(surprise, *parts[:2])) > (wanted or 1):
+        directions = normalize(parts[2], dim=0) * is_new
+        alike = (directions.T @ directions).triu(1)
+        if alike.max() < _ONE_THEME:
             break
-        kept, gone = np.unravel_index(costs.argmin(), costs.shape)
+        kept, gone = divmod(int(alike.argmax()), len(alike))
         for part in parts:
             part[:, kept] += part[:, gone]
-        parts = [part[:, np.delete(np.arange(len(costs)), gone)] for part in parts]
-    is_new = _is_new(surprise, *parts)
+        parts = [part[:, np.delete(np.arange(len(alike)), gone)] for part in parts]
     order = (surprise @ parts[0] + is_new * sample.n_tokens).argsort(descending=True, stable=True)
     return parts[0][:, order[: wanted or int(is_new.sum())]] * (documents.n_tokens / sample.n_tokens)
 
@@ -91,13 +92,12 @@ def _fits_beside(
     return sample.fits(jobs, n_topics, batches, _STEPS, 0.75, sample.schedule.shrink)
 
 
-def _surprise(sample: Sample, old: Tensor) -> Tensor:
-    """(words,) the part of each word's tokens beyond twice what the `old` topics expect, in the shares they have here.
+def _surprise(sample: Sample, old: Tensor, tokens: Tensor) -> Tensor:
+    """(words,) the part of each word's tokens beyond twice what the `old` topics expect, given their `tokens` (K,).
 
     So a theme that has only grown is no surprise, nor is one that the earlier documents had without a topic for it.
     A word in three documents or fewer tells nothing.
     """
-    tokens = sample.topic_counts(sample.batch(np.arange(sample.counts.shape[0])), old).sum(0)
     expected = normalize(old + sample.prior[:, None], 1, dim=0) @ tokens
     seen, spread = (old.new_tensor(figures) + TINY for figures in (sample.frequencies, sample.counts.getnnz(0)))
     return (1 - 2 * expected / seen - 3 / spread).clamp_min(0)
@@ -117,8 +117,8 @@ def _candidates(sample: Sample, surprise: Tensor, n_topics: int, rng: np.random.
     return normalize(surprise.new_tensor(np.stack(columns, 1)), 1, dim=0) * (0.2 * sample.n_tokens / n_topics)
 
 
-def _is_new(surprise: Tensor, topics: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """(n,) whether each of some `topics` (words, n) surprises, and is in enough documents' halves (documents, n)."""
-    both = (first * second).sqrt() / (first + second + 20).sqrt()
-    n_documents = both.sum(0).square() / (both.square().sum(0) + TINY)
+def _is_new(surprise: Tensor, topics: Tensor, tokens: Tensor) -> Tensor:
+    """(n,) whether each of some `topics` (words, n) surprises, and has its `tokens` (documents, n) in enough places."""
+    weights = tokens / (tokens + 20).sqrt()
+    n_documents = weights.sum(0).square() / (weights.square().sum(0) + TINY)
     return (surprise @ topics > _LEAST_NOVELTY * topics.sum(0)) & (n_documents >= _LEAST_DOCUMENTS)
