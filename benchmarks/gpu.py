@@ -128,7 +128,7 @@ def ours(train: scipy.sparse.csr_matrix, test: scipy.sparse.csr_matrix, planted:
     walked = train.nnz * (trainer.step - 1) / trainer.schedule.n_batches
     figures["search and set-up s"] = first - began
     figures |= {"step, M non-zeros/s": walked / (last - first) / 1e6, "perplexity": model.perplexity(test)}
-    return figures | distance(planted, torch.from_numpy(model.components_)) | time_kernels(trainer)
+    return figures | distance(planted, torch.tensor(model.components_)) | time_kernels(trainer)
 
 
 def timed_fit(data, planted: torch.Tensor, device: torch.device, **options) -> Figures:
@@ -139,7 +139,7 @@ def timed_fit(data, planted: torch.Tensor, device: torch.device, **options) -> F
     fitted = now(device)
     model.transform(data)
     figures = {"fit s": fitted - began, "transform s": now(device) - fitted, **peak_memory(device)}
-    return figures | distance(planted, torch.from_numpy(model.components_))
+    return figures | distance(planted, torch.tensor(model.components_))
 
 
 def larger_fits(train, planted: torch.Tensor, device: torch.device) -> Iterator[tuple[str, Figures]]:

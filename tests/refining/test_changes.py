@@ -73,6 +73,7 @@ def test_the_tree_is_a_linkage_that_can_be_cut_anywhere(model, truth, with_data)
     assert sorted(label.get_text() for label in labels) == model.topic_names
 
 
+@pytest.mark.filterwarnings("ignore:These seeded topics hold")
 @pytest.mark.parametrize(
     "estimator",
     [

@@ -74,8 +74,9 @@ def test_max_words_bounds_the_vocabulary_and_the_rarest_word_goes():
 
 def test_a_half_life_fades_the_old_counts(first, themes, draw_tokens):
     model, tokens = deepcopy(first), float(first.module_.topics.word_counts().sum())
-    model.partial_fit(draw_tokens(themes[:5], 200, 1), half_life=100)
-    assert model.module_.topics.word_counts().sum() == pytest.approx(tokens / 4 + 200 * 50, rel=0.03)
+    batch = model.record.corpus(draw_tokens(themes[:5], 200, 1))
+    model.partial_fit(batch, half_life=100)
+    assert model.module_.topics.word_counts().sum() == pytest.approx(tokens / 4 + batch.counts.sum(), rel=0.02)
 
 
 def test_a_bare_matrix_keeps_its_width_and_named_counts_grow(planted):

@@ -118,7 +118,7 @@ def test_init_adds_documents_to_a_copy(train, tmp_path, contents):
     before = contents("old")
     pd.DataFrame({"text": [f"{text} zebra" for text in texts[:10]]}).to_csv("new.csv", index=False)
 
-    ran = train("new.csv", "--init", "old", "--out", "new", *QUICK)
+    ran = train("new.csv", "--init", "old", "--no-new-words", "--out", "new", *QUICK)
     assert ran.status == 0 and "10 of 130 tokens" in ran.err
     assert load("new").topic_names == ["first", "second"]
     np.testing.assert_allclose(load("new").components_, old.components_, atol=0.05)

@@ -108,5 +108,5 @@ def test_one_document_barely_moves_a_model_and_bad_ones_not_at_all(corpus):
 def test_partial_fit_reports_the_tokens_outside_its_vocabulary():
     model = LDA(2, effort=0.04, max_df=1.0).fit(["red green blue", "cat dog blue"] * 3)
     with pytest.warns(DataWarning, match="2 of 5 tokens"):
-        model.partial_fit(["red cat zebra", "the zebra dog"])
+        model.partial_fit(["red cat zebra", "the zebra dog"], new_words=False)
     assert model.unknown_tokens_ == 2 and "zebra" not in model.vocabulary_

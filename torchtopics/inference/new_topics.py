@@ -23,7 +23,7 @@ _STEPS, _TRIES = 24, 4
 _HELD = 4.0  # the old topics weigh at least this many times the documents
 _LEAST_NOVELTY = 0.07  # the part of a new theme's tokens that the old topics do not expect
 _LEAST_DOCUMENTS = 8
-_ONE_THEME = 0.4  # a cosine
+_ONE_THEME = 0.33  # a cosine
 
 
 def halve_topic(topics: Topics, topic: int, documents: Documents, schedule: Schedule, seed: int) -> Tensor:
