@@ -115,7 +115,7 @@ class Schedule:
             weights_from=0.0,
             n_weight_steps=round(self.n_weight_steps * max(effort, QUICK) ** 0.4),
             n_averaged=min(n_steps // 3, 64),
-            averaging_power=2.0,
+            averaging_power=2 * (2 - self.brevity),  # short documents gain from a longer average
             n_revivals=0,
             n_encoder_steps=round(min(24, max(4, 12 * effort**0.7, tokens / _TOKENS_A_LOOK))),
             encoder_every=max(1, round(3 * min(1, effort**0.7))),
