@@ -54,8 +54,9 @@ def test_the_others_keep_their_words_though_a_dropped_topic_leaves_them_its_toke
 
 
 def test_a_few_documents_do_not_replace_what_the_model_knows(model, truth):
-    merged = model.merge_topics([3, 4], truth.counts[:10])
+    merged = model.merge_topics([3, 4], truth.counts[model.transform(truth.counts)[:, 0] > 0.5])
     assert cosines(model.components_[:3], merged.components_).min() > 0.999
+    np.testing.assert_allclose(merged.token_shares_[:3], model.token_shares_[:3], atol=0.01)
     assert merged.module_.topics.word_counts().sum() == pytest.approx(truth.counts.sum(), rel=0.03)
 
 

@@ -14,6 +14,7 @@ from torchtopics.models.encoder import SweepEncoder
 _DRAWS = 4
 _NO_STEP = 2.0**-30
 _SETTLING_STEPS = 48
+_NEGLIGIBLE = 0.02  # a part of the tokens
 _SAME = 0.97  # a cosine
 
 
@@ -55,6 +56,20 @@ class Settling(Continuation):
     def __init__(self, module: TopicModel, documents: Documents, kept: float, untouched: list[int]) -> None:
         super().__init__(module, documents, kept)
         self.untouched, self.before = untouched, module.topics.mean().T[:, untouched]
+
+    def begin(self, trainer: Trainer) -> None:
+        """If the documents are only some of the model's, it gives up their own counts, or they would count twice."""
+        if self.kept < _NEGLIGIBLE:
+            return
+        topics, schedule = trainer.module.topics, trainer.schedule
+        start, n_steps = topics.pseudo_counts.clone(), min(schedule.n_steps, max(_DRAWS, schedule.n_batches))
+        rest = start.clone()
+        for step in range(n_steps):
+            trainer.module.move_topics(trainer.batches.at(step), Move(1.0, schedule.n_batches, schedule.shrink, step))
+            rest.sub_(topics.pseudo_counts, alpha=1 / n_steps)
+            topics.assign(start)
+        self.old_counts = rest.clamp_min_(0).mul_(self.old_totals.sum() / rest.sum().clamp_min(1e-30))
+        self.old_totals = self.old_counts.sum(0)
 
     def after_last_move(self, trainer: Trainer) -> None:
         """One that has strayed goes back along the line to where it was, until their cosine is `_SAME`."""
