@@ -29,6 +29,7 @@ from torchtopics.report.queries import query_rules
 _SCORED_WORDS, _EXCERPT_WORDS, _MAPPED_WORDS = 10, 25, 100
 _SCORED_DOCUMENTS = 1000  # of a corpus that the model was not fitted on
 _CURVE_POINTS = 200
+_MOST_IN_TREE = 1000  # topics; its time grows faster than their square
 _TYPICAL = "It is underlined if that topic has a third or more of all its uses."
 
 Score = tuple[str, str, str]
@@ -76,7 +77,7 @@ def contents(
         "words": words,
         "wordTopics": vocabulary.topics_of_words(phi, shares, searchable),
         "queryRules": query_rules(pipeline, words, corpus.texts if corpus else None),
-        "tree": _tree(fitted),
+        "tree": _tree(fitted) if n_topics <= _MOST_IN_TREE else None,
         "key": _key(fitted),
         "groups": breakdowns(fitted, corpus, groups) if corpus else [],
         "wordings": wordings(fitted),

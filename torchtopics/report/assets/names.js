@@ -1,6 +1,6 @@
 // The names that a reader gives the topics. The browser keeps them, since the file cannot change.
 
-const FORMULA = /^[=+\-@＝＋－＠]/;
+const FORMULA = /^[=+\-@]/; // `refine` takes the apostrophe off these again
 const givenNames = new Map();
 const firstNames = data.topics.map(({ name, named, label, preview }) => ({ name, named, label, preview }));
 
@@ -32,7 +32,7 @@ function restoreNames() {
 
 // Those of the topics that have a name of their own. Excel needs the byte-order mark to read UTF-8.
 function downloadNames() {
-  const cell = (name) => `"${(FORMULA.test(name.trimStart()) ? `'${name}` : name).replaceAll('"', '""')}"`;
+  const cell = (name) => `"${(FORMULA.test(name) ? `'${name}` : name).replaceAll('"', '""')}"`;
   const lines = data.topics.flatMap((topic, k) => (topic.named ? [`${k},${cell(topic.name)}\r\n`] : []));
   const href = URL.createObjectURL(new Blob(["\ufefftopic,name\r\n", ...lines], { type: "text/csv" }));
   html("a", { href, download: "names.csv" }).click();
