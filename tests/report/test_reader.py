@@ -1,6 +1,8 @@
 """A reader's visit to one report, in headless Chromium: searching, naming, and small windows."""
 
+import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -170,7 +172,7 @@ def test_the_tree_is_the_models(page, run):
     page.click("#show-map")
 
 
-def test_names_are_given_kept_and_downloaded(page):
+def test_names_are_given_kept_and_downloaded(page, run, tmp_path):
     def rename(k, name):
         page.evaluate(f"choose({k}), document.querySelector('#rename').click()")
         page.fill("#new-name", name)
@@ -186,6 +188,8 @@ def test_names_are_given_kept_and_downloaded(page):
     with page.expect_download() as download:
         page.click("#download")
     assert download.value.path().read_text("utf-8-sig") == 'topic,name\n0,"\'=1+1, ""<b>映画</b>"""\n1,"Sport"\n'
+    assert main(["refine", str(run), "--names", str(download.value.path()), "--out", str(tmp_path / "named")]) == 0
+    assert load(tmp_path / "named").topic_names == ['=1+1, "<b>映画</b>"', "Sport", *load(run).topic_names[2:]]
     page.evaluate("localStorage.clear()")
     page.reload()
 
@@ -220,3 +224,18 @@ def test_one_workbook_holds_the_run(run, news, tmp_path, capsys):
     assert set(sheets["effects"]["covariate"]) == {"desk", "date"}
     assert main(["export", str(run), "--out", str(tmp_path / "run.xlsx")]) == 1
     assert "exists" in capsys.readouterr().err
+
+
+def test_a_commands_table_is_the_same_in_each_format(run, tmp_path, capsys):
+    readers = {"csv": pd.read_csv, "parquet": pd.read_parquet, "xlsx": partial(pd.read_excel, engine="openpyxl")}
+    model = load(run)
+    for suffix, read in readers.items():
+        assert main(["topics", str(run), "--words", "2", "--out", str(path := tmp_path / f"a.{suffix}")]) == 0
+        assert read(path)["name"].tolist() == model.topic_names
+        assert read(path)["share"].tolist() == pytest.approx(model.token_shares_.tolist(), abs=1e-5)
+    capsys.readouterr()
+    assert main(["evaluate", str(run), "--json", "--out", str(path := tmp_path / "b.xlsx")]) == 0
+    assert dict(readers["xlsx"](path).to_numpy()) == pytest.approx(json.loads(capsys.readouterr().out))
+    path = tmp_path / "c.xlsx"
+    assert main(["embed", str(run), str(run.parent / "news.csv"), "--out", str(path)]) == 0
+    pd.testing.assert_frame_equal(readers["xlsx"](path), pd.read_parquet(run / "embeddings.parquet"), check_dtype=False)

@@ -1,4 +1,4 @@
-"""What the commands that compare topics share: their flags, and their table and plot."""
+"""What the commands that give a table share: their flags, and their table and plot."""
 
 import argparse
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from torchtopics.cli import options, sources
 from torchtopics.cli.runs import run_corpus, topic_model
 from torchtopics.cli.terminal import printable
-from torchtopics.errors import InputError
+from torchtopics.formats.outputs import PLOT_SUFFIXES, TABLE_SUFFIXES, check_new
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,13 +17,12 @@ if TYPE_CHECKING:
     from torchtopics.data import Corpus
     from torchtopics.estimators.estimator import TopicEstimator
 
-_SUFFIXES = {"out": (".csv", ".parquet"), "plot": (".png", ".svg", ".pdf")}
 _PRINTED_ROWS = 200
 _FORMATS = {"M": "{:%Y-%m-%d}", "f": "{:.10g}"}
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="FILE", help="A new .csv or .parquet file for the table.")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="A new .csv, .parquet or .xlsx file for the table.")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,13 +54,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def check_outputs(arguments: argparse.Namespace) -> None:
     """Refuse a file that cannot be written before any work is done."""
-    for flag, suffixes in _SUFFIXES.items():
-        if (path := getattr(arguments, flag, None)) is None:
-            continue
-        if path.exists():
-            raise InputError(f"{path} exists. Choose another --{flag}, or remove it first.")
-        if path.suffix.lower() not in suffixes:
-            raise InputError(f"Cannot tell how to write {path}. End its name in {' or '.join(suffixes)}.")
+    check_new(arguments.out, "--out", TABLE_SUFFIXES)
+    check_new(getattr(arguments, "plot", None), "--plot", PLOT_SUFFIXES)
+
+
+def covariates(given: list[str]) -> str | list[str]:
+    """A flag's values: a formula, which the shell may have split, or the names of columns."""
+    return " ".join(given) if len(given) == 1 or {"+", "*", ":"} & set(given) else given
 
 
 def open_run(arguments: argparse.Namespace) -> tuple["TopicEstimator", "Corpus", dict[str, Any]]:
@@ -108,7 +107,7 @@ def write_outputs(
     from torchtopics.formats.writing import write_table
 
     if arguments.out:
-        write_table(arguments.out, table)
+        write_table(arguments.out, table, arguments.command)
         print(f"Wrote {arguments.out}.")
     if plot and arguments.plot:
         with staged(arguments.plot) as stage:

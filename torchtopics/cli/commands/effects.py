@@ -71,12 +71,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     model, corpus, shared = tables.open_run(arguments)
-    given, available = arguments.covariates, list(corpus.columns)
-    is_formula = len(given) == 1 or any(word in ("+", "*", ":") for word in given)
+    available = list(corpus.columns)
     ask = partial(
         model.topic_effects,
         corpus,
-        " ".join(given) if is_formula else given,
+        tables.covariates(arguments.covariates),
         reference=dict(arguments.reference),
         correction=arguments.correction,
         as_fitted=arguments.as_fitted,

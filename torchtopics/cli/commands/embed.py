@@ -8,6 +8,7 @@ import torchtopics
 from torchtopics.cli import options, sources
 from torchtopics.errors import InputError
 from torchtopics.formats.options import ReadOptions
+from torchtopics.formats.outputs import EMBEDDING_SUFFIXES, check_new
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
     sources.add_data(parser)
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="A new .csv, .parquet or .npy file.")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="A new .csv, .parquet, .xlsx or .npy file."
+    )
     parser.add_argument("--refine", action="store_true", help="Go on until each document has converged.")
     options.add_device(parser)
     options.add_read_options(parser)
@@ -26,10 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from torchtopics.estimators.estimator import TopicEstimator
 
-    if arguments.out.exists():
-        raise InputError(f"{arguments.out} exists. Choose another --out, or remove it first.")
-    if arguments.out.suffix.lower() not in (".csv", ".parquet", ".npy"):
-        raise InputError(f"Cannot tell how to write {arguments.out}. End its name in .csv, .parquet or .npy.")
+    check_new(arguments.out, "--out", EMBEDDING_SUFFIXES)
     model = torchtopics.load(arguments.run, arguments.device)
     if arguments.refine and not isinstance(model, TopicEstimator):
         raise InputError("--refine is for topic models. An embedding has nothing to refine.")

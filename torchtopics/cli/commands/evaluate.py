@@ -2,11 +2,14 @@
 
 import argparse
 import json
+import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 import torchtopics
-from torchtopics.cli import options, sources
+from torchtopics.cli import options, sources, tables
 from torchtopics.cli.runs import run_corpus, topic_model
+from torchtopics.cli.terminal import Escaping
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
@@ -47,11 +50,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--window", type=int, metavar="N", help="Coherence within N words, not whole documents.")
     parser.add_argument("--refine", action="store_true", help="Go on until each document has converged.")
     parser.add_argument("--json", action="store_true", help="Print the scores as JSON.")
+    tables.add_out(parser)
     options.add_device(parser)
     options.add_read_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    import pandas as pd
+
+    tables.check_outputs(arguments)
     model = topic_model(arguments.run, arguments.device)
     corpus = _read(model, arguments, arguments.data)
     scores = model.evaluate(
@@ -65,7 +72,13 @@ def run(arguments: argparse.Namespace) -> None:
     )
     if arguments.json:
         print(json.dumps(scores, indent=2))
-        return
+    else:
+        _print(model, scores, arguments)
+    with redirect_stdout(Escaping(sys.stderr) if arguments.json else sys.stdout):  # the JSON stays alone
+        tables.write_outputs(pd.DataFrame(scores.items(), columns=["score", "value"]), arguments)
+
+
+def _print(model: "TopicEstimator", scores: dict[str, float], arguments: argparse.Namespace) -> None:
     held_out = scores["held_out_documents"]
     which = f"{held_out:,} held-out documents" if held_out else "documents that it was trained on, which flatter it"
     if arguments.held_out:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torchtopics.cli import options, sources
+from torchtopics.cli import options, sources, tables
 from torchtopics.cli.commands.topics import add_word_options, topics_table
 from torchtopics.cli.runs import run_corpus, run_settings, topic_model
 from torchtopics.cli.terminal import say
@@ -71,16 +71,16 @@ def _top_documents(fitted: "Fitted", corpus: "Corpus", n: int, text: bool) -> "p
     from torchtopics.formats.columns import unique_names
     from torchtopics.report.documents import find_top_documents
 
-    tables, names = [], fitted.topic_names
+    parts, names = [], fitted.topic_names
     for k, rows in enumerate(find_top_documents(fitted, corpus, n).rows):
         if rows:
             found = top_documents(fitted, k, corpus[rows], n).iloc[:, : None if text else 4]
             found["row"] = np.array(rows)[found["row"]]
             ranks = pd.DataFrame({"topic": k, "name": names[k], "rank": found.index + 1})
-            tables.append(ranks.join(found.set_axis(unique_names(list(found), list(ranks)), axis=1)))
-    if not tables:
+            parts.append(ranks.join(found.set_axis(unique_names(list(found), list(ranks)), axis=1)))
+    if not parts:
         raise InputError("None of these documents has any of the model's words. Name others as DATA.")
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(parts, ignore_index=True)
 
 
 def _comparisons(
@@ -101,9 +101,8 @@ def _comparisons(
         sheets[f"shares ({number})" if number > 1 else "shares"] = model.topic_shares(
             corpus, name, length, date_format=written
         )
-    given = arguments.covariates or []
-    formula = " ".join(given) if len(given) == 1 or {"+", "*", ":"} & set(given) else given
-    if covariates := formula or (not arguments.by and model.record.arguments.get("prevalence")) or list(groups):
+    given = tables.covariates(arguments.covariates or [])
+    if covariates := given or (not arguments.by and model.record.arguments.get("prevalence")) or list(groups):
         try:
             sheets["effects"] = model.topic_effects(corpus, covariates, date_format=date_format)
         except InputError as error:
