@@ -65,9 +65,10 @@ def test_genes_go_by_how_distinctive_they_are(edited, check, unbroken):
 
 
 def test_a_name_of_tied_words_in_another_order_is_still_the_default(tmp_path):
-    model = LDA(1, effort=0.02, validation_docs=0).fit(
+    model = LDA(1, effort=0.02, validation_docs=0, random_state=0).fit(
         [["a", "b_c", "b", "d"], ["x"], ["y"]] * 6 + [["a", "b_c", "b"]] * 6
     )
+    model.record.module.topics.table.round_(decimals=2)  # a fit leaves equal counts apart in their last bits
     for name, is_default in ("0_b_c_a_b", True), ("0_b_b_c_a", True), ("0_a_b_d", False), ("0_a_b", False):
         model.topic_names = [name]
         model.save(tmp_path)
