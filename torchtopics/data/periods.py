@@ -27,7 +27,7 @@ def in_periods(table: pd.DataFrame, freq: Frequency, date_format: str | None, ne
     Dates are such an axis, and so are numbers that are named as time or are not whole. If one is `needed`, or `freq` or
     `date_format` is given, and no column is plainly one, it is the last. `attrs["axes"]` lists them.
     """
-    length, table = _length(freq), table.copy()
+    length, table = period_length(freq), table.copy()
     dated = dates.date_columns(table, False)
     numeric = {name: numbers for name in table if name not in dated and (numbers := _axis(table[name])) is not None}
     if isinstance(length, tuple) or date_format:
@@ -53,7 +53,7 @@ def in_periods(table: pd.DataFrame, freq: Frequency, date_format: str | None, ne
     return table
 
 
-def _length(freq: Frequency) -> tuple[str, int] | float | None:
+def period_length(freq: Frequency) -> tuple[str, int] | float | None:
     """A unit and how many of it, or a width. A unit may go by its initial, as pandas has it."""
     if freq is None:
         return None

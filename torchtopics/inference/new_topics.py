@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from torchtopics.inference.documents import Documents
-from torchtopics.inference.repair import _split, merge_costs
+from torchtopics.inference.repair import merge_costs, split_all
 from torchtopics.inference.schedule import BATCH_TOKENS_A_TOPIC, Schedule
 from torchtopics.inference.short_fits import Sample
 from torchtopics.models.topics import Topics
@@ -33,7 +33,7 @@ def halve_topic(topics: Topics, topic: int, documents: Documents, schedule: Sche
     parent, scale = counts[:, topic], sample.n_tokens / (counts.sum() + TINY)
     others = np.delete(np.arange(topics.n_topics), topic)
     halves, children = sample.judged(topics.n_topics), [topic, topics.n_topics + topic]
-    starts = [_split(sample, counts * scale, halves[0], rng)[:, children] for _ in range(_TRIES)]
+    starts = [split_all(sample, counts * scale, halves[0], rng)[:, children] for _ in range(_TRIES)]
     fits = _fits_beside(sample, counts[:, others], _HELD * max(1, float(scale)), starts, rng)
 
     def gain(fit: Tensor) -> float:

@@ -28,7 +28,7 @@ def repair(sample: Sample, topics: Tensor, n_rounds: int, rng: np.random.Generat
             n_new = max(4, n_topics // 3)
             grown, n_steps = torch.cat([topics, sample.start(n_new, rng) * (0.3 * n_new / n_topics)], 1), _BIRTH_STEPS
         else:
-            grown, n_steps = _split(sample, topics, halves[0], rng), _SPLIT_STEPS
+            grown, n_steps = split_all(sample, topics, halves[0], rng), _SPLIT_STEPS
         grown = sample.fit(grown, batches, n_steps, 0.75, shrink, rng)
         merged, n_changed = _merge(sample, grown, halves, n_topics)
         idle = 0 if n_changed else idle + 1
@@ -41,7 +41,7 @@ def repair(sample: Sample, topics: Tensor, n_rounds: int, rng: np.random.Generat
     return topics
 
 
-def _split(sample: Sample, topics: Tensor, batch: Counts, rng: np.random.Generator) -> Tensor:
+def split_all(sample: Sample, topics: Tensor, batch: Counts, rng: np.random.Generator) -> Tensor:
     """(words, 2 K) two children of each topic. Each leans toward what its parent explains in one document."""
     counts = sample.topic_counts(batch, topics) + 1e-6
     phi, children = normalize(topics + sample.prior[:, None], 1, dim=0), []

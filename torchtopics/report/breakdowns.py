@@ -9,7 +9,7 @@ import pandas as pd
 from torchtopics.analysis.groups import topic_shares
 from torchtopics.data import Corpus
 from torchtopics.data.dates import read_dates
-from torchtopics.data.periods import _length, in_periods
+from torchtopics.data.periods import in_periods, period_length
 from torchtopics.data.variables import variables, without_placeholders
 from torchtopics.errors import InputError
 from torchtopics.fitted import Fitted
@@ -67,7 +67,7 @@ def breakdowns(fitted: Fitted, corpus: Corpus, groups: pd.DataFrame) -> list[dic
 
 def _axis(starts: pd.Series, freq: Any) -> str:
     """How long a period is. With no `freq`, it is the longest on whose starts all the periods begin."""
-    length, distinct = _length(freq), starts.dropna().drop_duplicates().sort_values()
+    length, distinct = period_length(freq), starts.dropna().drop_duplicates().sort_values()
     if starts.dtype.kind != "M":
         width = length or (distinct.diff().min() if len(distinct) > 1 else 1)
         return f"{starts.name}, in steps of {width:g}"
