@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchtopics.errors import InputError, whole_number
 from torchtopics.fitted import Fitted
-from torchtopics.inference.repair import merge_costs
+from torchtopics.inference.repair import costs_between, merge_costs, profiles
 from torchtopics.inference.schedule import Schedule
 from torchtopics.inference.short_fits import Sample
 from torchtopics.ops import kernel_threads
@@ -69,20 +69,24 @@ def _evidence(fitted: Fitted, data: Any) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _merges(*evidence: Tensor) -> list[tuple[int, int, float]]:
-    """Two nodes and a height. A round merges all pairs that are each other's cheapest, so the rounds are few."""
+    """Two nodes and a height. A round merges all pairs that are each other's cheapest, and costs only those anew."""
     parts, sizes = torch.cat(evidence).T.contiguous(), list(map(len, evidence))
     n_topics, merges = len(parts), list[tuple[int, int, float]]()
-    nodes, heights = np.arange(n_topics), np.zeros(n_topics)
-    while len(nodes) > 1:
-        costs = merge_costs(*parts.T.split(sizes))
-        costs = np.minimum(costs, costs.T)
-        partners, places = costs.argmin(1), np.arange(len(nodes))
-        low = np.flatnonzero((partners[partners] == places) & (places < partners))
+    nodes, heights, places = np.arange(n_topics), np.zeros(n_topics), np.arange(n_topics)
+    own, costs = [part.contiguous() for part in profiles(*evidence)], merge_costs(*evidence)
+    costs, is_gone = np.minimum(costs, costs.T), np.zeros(n_topics, bool)
+    while len(merges) < n_topics - 1:
+        partners = costs.argmin(1)
+        low = np.flatnonzero((partners[partners] == places) & (places < partners) & ~is_gone)
         high = partners[low]
         heights[low] = np.max([np.sqrt(costs[low, high]), heights[low], heights[high]], 0)
         merges += zip(nodes[low].tolist(), nodes[high].tolist(), heights[low].tolist(), strict=True)
-        nodes[low] = n_topics + np.arange(len(merges) - len(low), len(merges))
+        nodes[low], is_gone[high] = n_topics + np.arange(len(merges) - len(low), len(merges)), True
         parts[low] += parts[high]
-        kept = np.delete(places, high)
-        parts, nodes, heights = parts[kept], nodes[kept], heights[kept]
+        for part, changed in zip(own, merged := profiles(*parts[low].T.split(sizes)), strict=True):
+            part[low] = changed
+        new = costs_between(merged, own)
+        new[:, low] = np.minimum(new[:, low], new[:, low].T)
+        new[:, is_gone] = new[np.arange(len(low)), low] = costs[high] = costs[:, high] = np.inf
+        costs[low], costs[:, low] = new, new.T
     return merges

@@ -61,13 +61,28 @@ def merge_costs(topics: Tensor, first: Tensor, second: Tensor) -> np.ndarray:
     Two topics are one if they have the same words, or if each predicts the other in a document's other half as well as
     it predicts itself. Within one half, chance alone would make them look apart.
     """
-    sizes, words = topics.sum(0).numpy(force=True) + TINY, sketch(topics.sqrt())
-    together, alike = (first.sqrt().T @ second.sqrt()).numpy(force=True), (words @ words.T).numpy()
-    own = np.sqrt(together.diagonal()) + TINY
-    apart = (1 - (together + together.T) / 2 / own / own[:, None]).clip(0.01)
-    costs = sizes * sizes[:, None] / (sizes + sizes[:, None]) * (1 - alike).clip(0) * apart**2
+    own = profiles(topics, first, second)
+    costs = costs_between(own, own)
     np.fill_diagonal(costs, np.inf)
     return costs
+
+
+def profiles(topics: Tensor, first: Tensor, second: Tensor) -> list[Tensor]:
+    """All that `merge_costs` needs of each topic, with a row for each: its size, its words, and its two halves."""
+    return [topics.sum(0).cpu() + TINY, sketch(topics.sqrt()), first.sqrt().T, second.sqrt().T]
+
+
+def costs_between(some: list[Tensor], others: list[Tensor]) -> np.ndarray:
+    """`merge_costs` for the pairs of two sets of `profiles`."""
+    together = (some[2] @ others[3].T).numpy(force=True)
+    if some is others:
+        back, owns = together.T, [together.diagonal()] * 2
+    else:
+        back = (some[3] @ others[2].T).numpy(force=True)
+        owns = [torch.einsum("kd,kd->k", *own[2:]).numpy(force=True) for own in (some, others)]
+    apart = (1 - (together + back) / 2 / (np.sqrt(owns[1]) + TINY) / (np.sqrt(owns[0]) + TINY)[:, None]).clip(0.01)
+    sizes, alike = (some[0].numpy()[:, None], others[0].numpy()), (some[1] @ others[1].T).numpy()
+    return sizes[0] * sizes[1] / (sizes[0] + sizes[1]) * (1 - alike).clip(0) * apart**2
 
 
 def _merge(sample: Sample, grown: Tensor, halves: tuple[Counts, Counts], n_topics: int) -> tuple[Tensor, int]:
