@@ -1,6 +1,16 @@
 """Models on disk: safetensors and JSON, with a format version and checksums. See docs/formats.md.
 
 Nothing is ever unpickled, and a file is replaced whole or not at all.
+
+Saving over a model leaves a whole one at every moment. The new tensors are written as `model.safetensors.HASH.new`,
+then `model.json` is replaced, and then the tensors take their final name. If that last step never came, `load` finds
+them by the hash. The empty `.lock` files may be removed when nothing is writing.
+
+Checksums find accidents, not forgeries, so loading also checks the kind of model, the arguments, the shapes and that
+every value is finite.
+
+To change the format of models or checkpoints, raise `FORMAT_VERSION`, keep reading the older versions, and run
+tests/fixtures/make_formats.py once.
 """
 
 import glob

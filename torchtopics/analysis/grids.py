@@ -1,4 +1,9 @@
-"""The values of covariates at which shares are predicted and compared."""
+"""The values of covariates at which shares are predicted and compared.
+
+The first number in `over` gets up to 60 points. A later one with over five values gets its 10th, 50th and 90th
+percentile. Values that are given must lie within the documents' range. The contrast of a number is by default that of
+its quartiles.
+"""
 
 import math
 import re

@@ -1,4 +1,9 @@
-"""One linear regression a topic, with variances that hold for skewed shares, clusters and uncertain topics."""
+"""One linear regression a topic, with variances that hold for skewed shares, clusters and uncertain topics.
+
+The variance is cluster-robust, with as many degrees of freedom as clusters, less the terms that are constant within
+them. Where few clusters decide an estimate, up to two thirds of its variance is the pooled one, and up to all of it in
+a joint test.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

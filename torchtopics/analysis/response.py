@@ -4,6 +4,12 @@ An embedding t is drawn toward the prior, and fitted topics are a little purer o
 posterior draw of the proportions stands to the words as the truth does. So the regression of t on such draws gives the
 response R in t - centre = (theta - centre) R, whatever causes it. Its inverse restores an effect, and its spread over
 the draws is the fit's own uncertainty. It knows nothing of the covariates, so it cannot make an effect out of none.
+
+Short Gibbs chains start at the fit, and give 16 draws of the topics and proportions. The regression is made in up to
+five bands of length, and documents of over 160 tokens a topic stay as they are. The spread that is added to each
+variance grows with the effect, so the tests of random columns keep their level. The chains run on the CPU, on a sample
+of about a million tokens, and take a second or a few. The result is kept for the next call on the same documents, and
+has no random seed to set.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Each topic's share in groups of documents, with intervals."""
+"""Each topic's share in groups of documents, with intervals.
+
+The interval is Wilson's, on a cluster-robust variance, so it stays between 0 and 1. A group is never taken to vary
+less than all groups together, since a small one that happens to miss a topic would otherwise look certain.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real

@@ -2,6 +2,9 @@
 
 They are processes because importing, compiling and part of reading all hold Python's lock. Each only saves time:
 whatever one leaves undone or fails at, the command does itself, and so it is the one to report any error.
+
+On Linux, `train` reads DATA in a second process while it imports torch, if DATA is plain files of up to 64 MiB in all.
+Folders, globs, standard input and larger files are read after the imports, as all data is on macOS and Windows.
 """
 
 import argparse

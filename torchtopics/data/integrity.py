@@ -1,4 +1,10 @@
-"""Checking a store's counts before anything computes with them. The kernels do not check bounds."""
+"""Checking a store's counts before anything computes with them. The kernels do not check bounds.
+
+In one pass, every index is checked against the shape, every row against its hash, and the hashes and the vocabulary
+against the fingerprint. A store with up to 32 MB of counts gets that pass when it is opened, and a larger one when its
+counts are first used. An Arrow file of up to 32 MB is checked against its CRC-32; of a larger one, only the structure
+is checked.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,4 +1,8 @@
-"""Training the words' vectors so that half of a document finds its other half among other documents'."""
+"""Training the words' vectors so that half of a document finds its other half among other documents'.
+
+In 48 steps, the vectors learn to match half of a document's words with its other half, among 512 documents. Where
+documents are short, the words hardly move and only one linear map is learned.
+"""
 
 from collections.abc import Iterator
 

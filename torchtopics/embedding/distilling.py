@@ -1,4 +1,9 @@
-"""From the pool's descriptions of documents to a vector for each word, so that embedding is one sparse product."""
+"""From the pool's descriptions of documents to a vector for each word, so that embedding is one sparse product.
+
+Each word's vector is the mean description of its documents. It is longer if the word is rare, if its documents agree,
+and if they hold many other words. Words in a twentieth of the documents are then corrected by ridge regression. A
+large corpus is sampled so that every word is still met.
+"""
 
 from collections.abc import Iterator
 

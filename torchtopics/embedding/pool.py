@@ -2,6 +2,11 @@
 
 One fit must choose among overlapping topics, and which it takes is chance. Documents that are alike share topics in
 most fits. The words' leading singular vectors stand beside them, since they keep the commonest words apart.
+
+Eight short fits of LDA run on a sample of the documents and their 16,384 commonest words. Their sizes go from a
+quarter of `n_components` to twice it, taking it to be between 16 and 128. Each describes a document by the roots of
+the mean of its proportions and of its words' TF-IDF-weighted p(topic | word). These are joined with the document's
+place on the leading singular vectors, at half the weight, and reduced to `n_components` by PCA.
 """
 
 import math

@@ -1,6 +1,10 @@
 """How a delimited file separates and quotes its fields, and where its records end.
 
 Arrow parses the records. It accepts any quotation mark and counts no lines, so a stray mark is caught here first.
+
+The separator is the comma, semicolon, tab or bar that gives rows of one width; a space or `::` in R's tables and
+tables of numbers; else `none`, for one column. Quotes are double, or escaped by a backslash as Spark writes them, or
+single, whichever fits best. A TSV file with stray quotation marks has none.
 """
 
 import re

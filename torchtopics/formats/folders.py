@@ -1,4 +1,13 @@
-"""Which files of a folder are read, and whether each is one document or holds many."""
+"""Which files of a folder are read, and whether each is one document or holds many.
+
+Files named .txt, .md, .rst, .html, .eml, .pdf or .docx, or with no suffix, are documents. One data file may stand
+beside a vocabulary, labels, a README or licences. Two to nine text files of many lines with no paragraphs are an
+error, unless `format` is `lines` or `files`, or there is `passage_words`.
+
+Links are followed. Hidden files, and a README, a licence or a list of stop words among the documents, are skipped. A
+file that a list or a pattern names is read. Up to 20 named text files of several lines with no paragraphs are read a
+line a document, and more than that a file a document.
+"""
 
 import os
 import re

@@ -1,4 +1,9 @@
-"""Where a table starts in a grid of cells, and whether its first row names the columns."""
+"""Where a table starts in a grid of cells, and whether its first row names the columns.
+
+The first row is a header, unless the first row looks like those under it: its values recur below, or are numbers or
+running text as they are. A short first text that reads as a remark ("Very good", "Too slow.") is an error until
+`header` is given.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,10 @@
-"""Spread the pieces of a job over as many threads as torch is allowed, without importing torch."""
+"""Spread the pieces of a job over as many threads as torch is allowed, without importing torch.
+
+Until torch is imported, that is `OMP_NUM_THREADS`, or else the cores that the process may use. Threads cut and count
+texts, parse UCI, Matrix Market and 10x files, and check, hash and narrow a matrix or a store. One thread unpacks
+files, parses CSV, JSON, LDA-C, SVMlight and folders, chooses the vocabulary, finds base forms, and counts with
+phrases, a tokenizer or lists of tokens.
+"""
 
 import os
 import sys

@@ -1,4 +1,16 @@
-"""A wide table of numbers: which columns are not counts, and whether documents are its rows or its columns."""
+"""A wide table of numbers: which columns are not counts, and whether documents are its rows or its columns.
+
+Names and labels stay beside the counts, and so do numbers that are plainly not counts: ids (by their name, or because
+they only rise or dwarf the rest), a `year`, a `total`, and a `label` at either end. A word spelt "id" has counts that
+repeat, and stays a word. `id_column="none"` counts every column of numbers. Titles beside five or more columns of
+counts are an error until `table="wide"` or `text_column` says which to model; so is longer text beside 50 or more.
+Ratings, and measures such as `likes`, are not taken for counts.
+
+`transpose=True` reads a row as a word and a column as a document. It is inferred where the columns are cell barcodes,
+where the rows are well-known genes or stand under a name such as `term`, and where rows like `CD3E` or `gene1` meet
+columns like `cell1`. If only the rows or only the columns suggest it, as `doc1` and `doc2` do, it is an error until
+`transpose` is given.
+"""
 
 import re
 from collections.abc import Sequence

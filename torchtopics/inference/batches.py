@@ -1,4 +1,13 @@
-"""The minibatch of each step, on the training device. Free memory decides where it comes from, never what it holds."""
+"""The minibatch of each step, on the training device. Free memory decides where it comes from, never what it holds.
+
+Threads upload the corpus from pinned memory, and its words are then counted on the card. The host still checks a
+matrix and hashes its rows, in threads; a store holds both results. A run reads only a sample of a corpus of over 268M
+non-zeros for its word frequencies. `transform` reads its coming blocks in threads. A minibatch is never split, since
+the schedule already limits its size.
+
+With about 25 spare bytes a non-zero, minibatches are cut and transposed on the card once, and with about 8 at every
+step. With less, or in a run of under one pass, threads read them into pinned memory and a second stream copies them.
+"""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,4 +1,12 @@
-"""The number of topics: the most that the data support, and that recur."""
+"""The number of topics: the most that the data support, and that recur.
+
+1. It searches for 5, 10, 20 and more topics, on a sample without a fifth of its documents.
+2. At each size it merges or drops topics, as long as that costs those documents less than an eighth of an average
+   topic's gain in log likelihood. The rest are supported.
+3. It stops at the first size with a tenth of its topics to spare, or from 80 on when no more topics recur than before.
+4. On a small corpus it lowers the choice while fewer topics predict better over five splits, and to 1 unless some
+   number beats one topic.
+"""
 
 import numpy as np
 import torch

@@ -1,6 +1,10 @@
 """Where a fitted model's new topics come from: one topic that is cut in two, or a theme that new documents bring.
 
 Both are short fits of a few free topics beside the model's own, which a heavy prior holds in place.
+
+`auto` fits eight spare topics beside the old ones, and so adds at most eight at a time. One is kept if it is in about
+eight documents or more, and at least 7% of its tokens are beyond twice what the old topics expect of their words.
+Those whose documents have the same such words become one. With a number, the most surprising ones are kept.
 """
 
 from collections.abc import Callable, Sequence

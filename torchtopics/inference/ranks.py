@@ -1,4 +1,13 @@
-"""The processes that train one model together, on `torch.distributed`."""
+"""The processes that train one model together, on `torch.distributed`.
+
+A step all-reduces the table of expected counts: 4 V W bytes, where W is K rounded up to a multiple of 16. With N
+ranks, each sends 2 (N - 1) / N times as much. The priors' statistics and the encoder's gradients add a few numbers a
+topic, on some steps.
+
+The rest is an estimate, not a measurement. A step reads a row of the table about five times for each of the
+minibatch's n non-zeros: 20 n W bytes. A second GPU saves half of that and costs one all-reduce, so it pays when n >
+0.4 V x (memory bandwidth / link bandwidth), whatever K is.
+"""
 
 import json
 import os

@@ -1,4 +1,9 @@
-"""Fitting the groups' wording: a few passes at the end of a run, from the topics that all share."""
+"""Fitting the groups' wording: a few passes at the end of a run, from the topics that all share.
+
+The wording is fitted in up to six passes at the end of the run, by the usual kernels on a table with a row for each
+(group, word) pair that occurs. `elbo/train` is that of the shared topics, and only the last point of the validation
+curve has the wording. Under `batch`, the passes estimate the batch's effects and the topics together.
+"""
 
 import math
 from collections.abc import Iterable, Iterator

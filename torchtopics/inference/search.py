@@ -1,6 +1,19 @@
 """The search for a run's first topics: many short fits, pooled and then repaired.
 
 One fit ends in one of many optima, and which one is chance. What most fits share belongs to the corpus.
+
+It runs on a sample of at least 3 million tokens and on the commonest 4,096 words, and both grow with K.
+
+1. Up to 28 fits of LDA, 64 small steps each, from random starts. On the CPU each has a core, on a card they share
+   launches, and ranks share them out.
+2. Their topics are clustered into K by Ward's method on cosines, without those that the other fits support least. Each
+   cluster is added up.
+3. Every topic is split in two, or new ones are started, and the cheapest pairs are merged until K are left. A new
+   topic stays only if it is worth four times an old one. This finds small themes, and parts two that share a topic. It
+   needs over 25 documents to a topic.
+4. Topics that hold a part of all the others are unmixed, up to K = 256.
+
+A topic's recurrence is the chance that it has a partner when a random half of the short fits is pooled.
 """
 
 from collections.abc import Sequence

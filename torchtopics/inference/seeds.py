@@ -3,6 +3,11 @@
 A light prior is all that a real theme needs. But a topic whose theme is missing, or small, drifts to whatever else
 wants explaining, and no fixed strength suits both. So the prior starts light, and grows only for a topic that strays.
 Under a heavy prior a topic can hold little but the prior's words, and the other topics take over the rest.
+
+The topic begins as the words of the documents that hold its seeds, above all those that hold several. The seeds get
+pseudo-counts worth 1% of an average topic's tokens, times `seed_strength` (1). There are about nine reviews. The topic
+is tested on whether the other words in its seeds' documents belong to it. If a free topic has more of them, the two
+change places. If it fails, its prior grows, on the seeds and on the words that often occur with two or more of them.
 """
 
 from collections.abc import Sequence

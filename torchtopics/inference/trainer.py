@@ -1,4 +1,17 @@
-"""The SVI loop."""
+"""The SVI loop.
+
+A step has four parts:
+
+1. The Pyro model is traced as far as `doc_topics`, which gives each document's prior. A prior that all documents share
+   is kept until a parameter moves.
+2. The topics move toward the expected counts at a *draw* from the guide, scaled to the corpus. This is stochastic
+   online EM: the form of SVI's natural-gradient step, without the bias of mean-field. The draw comes from a hash and a
+   cube-root approximation to the Gamma, so that every device draws the same. The sweeps, the draw and the move are one
+   kernel, which a test holds equal to the guide and the model.
+3. The priors and a model's own weights follow the ELBO's gradient. With theta summed out, the words are one factor of
+   their topic counts. alpha and beta take Minka's multiplicative steps, and weights take Adam's.
+4. On about a dozen steps, the ELBO is logged, and on four or more Adam moves the encoder.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,4 +1,16 @@
-"""The amortized encoder: a few sweeps through the topics, with learned corrections between them."""
+"""The amortized encoder: a few sweeps through the topics, with learned corrections between them.
+
+It is amortized inference, but it is not a dense network: it has nine weights, which all topics share.
+
+A sweep gives the gradient g and the counts n = theta g. The encoder takes four, from theta = alpha. Between sweeps, n
+becomes n g^(p - 1), rescaled to N_d, and theta becomes a alpha + n^2 / (n + c). That shrinkage takes a word's own
+count out of the proportions that explain it, as collapsed Gibbs sampling does. Each correction learns its own p, a and
+c, within bounds, because the ELBO alone would choose values that predict worse.
+
+The guide is a Dirichlet or Gamma of alpha + n^2 / (n + c), with a c that grows as documents get shorter or repeat
+their words more. `transform` instead adds three fixed sweeps, with more prior on a corpus of short documents, and
+returns the mean of alpha + n. `refine=True` goes on from there by zero-order collapsed variational Bayes.
+"""
 
 import math
 

@@ -1,4 +1,13 @@
-"""Four-level Pachinko allocation (Li and McCallum 2006): a root, super-topics, topics and words."""
+"""Four-level Pachinko allocation (Li and McCallum 2006): a root, super-topics, topics and words.
+
+Each document draws proportions over S super-topics, r_d ~ Dirichlet(a), and for each super-topic, proportions over the
+topics, w_ds ~ Dirichlet(alpha_s). Its topic proportions are theta_d = sum_s r_ds w_ds. The learned alpha says which
+topics each super-topic holds.
+
+Training starts as LDA. When the topics have settled, they are clustered by how often they share a document, and the
+priors start from those clusters' moments and take fixed-point steps. A step costs little more than LDA's, since the
+words see only theta.
+"""
 
 from typing import Any
 

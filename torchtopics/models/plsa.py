@@ -1,4 +1,12 @@
-"""Probabilistic latent semantic analysis (Hofmann 1999): LDA's likelihood, with no priors."""
+"""Probabilistic latent semantic analysis (Hofmann 1999): LDA's likelihood, with no priors.
+
+Training is EM on the whole corpus at once, or on batches of 2 million tokens if it is larger. A document is folded in
+by 24 over-relaxed EM sweeps with the topics fixed, or 400 when it is refined. Counts have a floor of 1e-6, because EM
+could never leave a zero.
+
+It has no distribution for a new document's proportions, so `simulate` draws them from 512 training documents', which
+are saved with the model.
+"""
 
 from collections.abc import Callable
 from typing import Any

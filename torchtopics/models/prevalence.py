@@ -1,4 +1,13 @@
-"""Each document's own prior: its columns raise some topics and lower others, and topics come together."""
+"""Each document's own prior: its columns raise some topics and lower others, and topics come together.
+
+A document's prior is in proportion to alpha exp(x_d B + z_d L). x_d is its row of the design, centred, and each effect
+in B has a Normal(0, 2) prior. z_d is Normal(0, I) in up to 8 dimensions. alpha stays the population's prior. What the
+columns explain no longer varies by chance, so a document's own prior is heavier, by a learned factor. That is at most
+4, and less for short documents, whose topic counts would otherwise echo their prior. These are sites of the Pyro
+model, and Adam trains them on its ELBO in about 40 steps. The guide for z is a small network on the roots of the topic
+counts, added to one step up the ELBO. L starts from the counts' second moments. `topic_correlations_` are those of the
+proportions, for documents with average columns.
+"""
 
 import math
 

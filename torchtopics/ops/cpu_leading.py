@@ -2,6 +2,8 @@
 
 The later sweeps run on a small table of its own words and leading topics, with one more column for all the others.
 Its draw keeps only the topics that are not negligible, so a word's move visits few too.
+
+It serves over 160 topics, and a document keeps 31 leading ones. Embeddings, and steps on a card, sweep all topics.
 """
 
 from typing import Any

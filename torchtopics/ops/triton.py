@@ -1,6 +1,19 @@
 """The Triton back end: buffers, block shapes and launches. Nothing here reads a value from the card.
 
 On the `meta` device it does all the same but launch, which makes it its own fake implementation.
+
+A step uses these kernels:
+
+- `sweeps`, a program a document, for all the encoder's sweeps and the draw of theta;
+- `sweep`, likewise, for one sweep where a document has over 4,096 different words;
+- `update`, a program a word of the transposed minibatch, for the topics' move;
+- `walk`, for both likelihoods, their gradients and a sweep's backward pass;
+- `pieces`, before each of the last three, for all but the first 256 non-zeros of long rows.
+
+Offsets are 64-bit. A step of LDA or Gamma-Poisson that only moves the topics is four launches and no Pyro, so there
+are no CUDA graphs. The search's short fits share their launches: their tables stand one below another, as the words of
+one taller table. Their clustering runs on the host. After the search, the host waits for the card to log, to write a
+checkpoint, in the steps that train a model's own weights or Pachinko's priors, and while it fits a group's wording.
 """
 
 from typing import Any

@@ -1,4 +1,10 @@
-"""How long the chains run. That follows from the corpus, so neither the machine nor the clock changes the result."""
+"""How long the chains run. That follows from the corpus, so neither the machine nor the clock changes the result.
+
+A small corpus gets 4,000 sweeps or more at first, doubled until the chains converge, up to 500,000. A larger one gets
+as many as the budget buys, and 600 past about 100 million tokens x K. The first round warms up for a quarter of its
+draws. Each later one doubles `thin`, keeps every second draw, and fills up again. A `thin` that you give gets one
+round, and no budget.
+"""
 
 import math
 from dataclasses import replace

@@ -2,6 +2,17 @@
 
 Each alpha_k or Gamma shape is Exponential(1), and for each rate 1 / (1 + rate) is uniform. Given how many tokens came
 from a prior, and one Beta variable for each Dirichlet, these are conjugate. See `WordPrior` for eta.
+
+Under a small Dirichlet prior, most words are all but impossible in a topic. Where topics use many words now and then,
+a sampler that cannot allow for that explains them by a little of every other topic in every document. So when eta is
+sampled and its mean is under 0.25, each topic is tried as a mixture of its own words, Dirichlet(eta), and a smooth
+part: a Dirichlet in the same proportions with a mean of 1.75. The smooth part's share is Beta(a, 10), where a is
+Exponential(1).
+
+The smooth parts are kept if they hold at least 5% of the tokens in every chain, all through the third quarter of the
+warm-up. Otherwise the model is the plain one. `topic_words()` gives the whole mixture, and `priors()` the prior of the
+own parts. The 1.75 is fixed, since counts say next to nothing about a word that a topic expects less than once. The
+weight of seed words stays as fitted.
 """
 
 from collections.abc import Callable

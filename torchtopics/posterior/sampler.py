@@ -1,4 +1,12 @@
-"""Gibbs sampling for LDA and Gamma-Poisson, started from a variational fit."""
+"""Gibbs sampling for LDA and Gamma-Poisson, started from a variational fit.
+
+Each chain starts from its own draw around the fit, with a tenth of the fit's counts and so ten times its variance.
+Topics can trade labels between chains and within one, so every draw is matched to the model's topics, by Hellinger
+distance. Topics that seed words or unequal fixed priors tell apart keep their labels.
+
+A sweep draws the topics and the documents, and then splits every token among the topics. With short documents and few
+topics, the CPU sums both out for most sweeps, which is quicker there and mixes better.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,4 +1,14 @@
-"""Corpora drawn from the Pyro model, and the predictive check that sets them beside the real one."""
+"""Corpora drawn from the Pyro model, and the predictive check that sets them beside the real one.
+
+The check simulates documents at their own lengths or, for Gamma-Poisson, at drawn ones. A p-value near 0 or 1
+suggests:
+
+- for the spread of lengths, that Gamma-Poisson's scores do not explain the lengths;
+- for a document's distinct words, the count of its commonest word, or the documents that hold each of the 50 commonest
+  words, that words repeat more than topics explain, as in most real text;
+- for the correlation between common words, that there are too few topics, or that they are correlated;
+- for the words used in the corpus, that the word prior is too heavy or too light.
+"""
 
 import copy
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,11 @@
-"""Which topics a sample can vouch for, from the diagnostics of their cells."""
+"""Which topics a sample can vouch for, from the diagnostics of their cells.
+
+`diagnostics` holds Pyro's split R-hat and effective sample size, on rank-normalised draws, for the sampled priors,
+about 1,500 cells of the topics' top words, and about 1,500 of evenly spaced documents, with at least 30 of each for a
+topic. A topic is vouched for when every one of its words, documents and priors has an R-hat of at most 1.05 and an
+effective size of at least 100. The run has `converged` when all topics are, and `topic_word_prior` meets the same
+limits. A chain of over 256 draws is thinned for the diagnostics, so its effective size is understated.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,8 @@
-"""The map of topics: circles that never overlap, each beside those that favour the same words."""
+"""The map of topics: circles that never overlap, each beside those that favour the same words.
+
+Topics are compared by the centred square roots of their leading words' probabilities, placed by t-SNE, and moved apart
+until none overlap. Colours are Ward clusters.
+"""
 
 from dataclasses import dataclass
 

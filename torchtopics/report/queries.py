@@ -1,4 +1,15 @@
-"""What the page needs to cut a query as the model cuts text, beside the words themselves."""
+"""What the page needs to cut a query as the model cuts text, beside the words themselves.
+
+A query is cut as the model cuts text: punctuation and possessives go, and phrases and base forms apply. Case, accents
+and character width are ignored, except that `us` within a query is not `US`. One word finds the topics among which its
+uses are divided, and a part of a word does so for the words that hold it. Several words find first the topics that
+have them all, by the geometric mean of their shares of the words' uses. A hyphenated word that the model lacks is
+searched by its parts.
+
+The page holds no dictionary. It cuts Japanese and Chinese into the fewest words of the vocabulary, and knows the
+regular endings of Japanese verbs and adjectives. For base forms it knows those in a sample of the documents, and
+otherwise drops up to three last letters. A model with your own tokenizer is searched by these rules too.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""Documents to counts, over a vocabulary that grows or over a model's fixed one."""
+"""Documents to counts, over a vocabulary that grows or over a model's fixed one.
+
+From a million characters up, texts are counted by compiled loops, a piece of up to four million characters on each
+thread. The loops take about a second to compile on first use, and are then kept. They apply the common rules to ASCII,
+and hand every other word to the same Python code that cuts a single text.
+"""
 
 import struct
 import sys

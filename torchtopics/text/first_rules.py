@@ -1,4 +1,14 @@
-"""The stop lists and the choice of language under `word_rules=1`. A run that began under them needs them to go on."""
+"""The stop lists and the choice of language under `word_rules=1`. A run that began under them needs them to go on.
+
+Those rules differ from the newest in these ways:
+
+- `ß` is `ss`, `I` is `i`, and an underscore or a line's end parts words.
+- There is one language, whose list is that of stopwordsiso unless it is English or Japanese. Those lists remove many
+  nouns.
+- A stop or keep entry of several words means each of them, and there are no base forms by default.
+- Chinese needs a tokenizer, whose punctuation counts as words.
+- Counts keep all their columns, and a warning names the options that went unused.
+"""
 
 from functools import cache
 

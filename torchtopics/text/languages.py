@@ -1,4 +1,16 @@
-"""Which languages a corpus is in, by its commonest words, and which words their stop lists remove."""
+"""Which languages a corpus is in, by its commonest words, and which words their stop lists remove.
+
+`auto` tells Japanese, Chinese and Thai by their scripts, in a tenth of the documents. It tells the others by their
+commonest words, and falls back on English. A further language counts once its function words are 0.5% of all tokens.
+The corpus then gets both lists, less the words that the other language's documents use much: with German and English,
+`die` goes, but `war` stays if the English documents speak of war.
+
+A word that is also a common noun is kept, as German `macht` and Spanish `estado` are, unless the noun is a sliver of
+its uses, as with English `can`. Every list also removes `the` and `of`, for the titles that text quotes.
+
+Running text in a language with no list loses those of its 100 commonest words that are short or in over a third of the
+documents.
+"""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,13 @@
-"""Base forms, by simplemma's dictionaries and the corpus's own use of capitals."""
+"""Base forms, by simplemma's dictionaries and the corpus's own use of capitals.
+
+A dictionary does not see a word's sentence, so each spelling has one base form in a corpus. A word that mostly has a
+capital inside a sentence stays a name or a German noun, and no word becomes a stop word. A stop entry removes all the
+forms of its word, and a keep entry stays as it is written. The corpus's own forms are saved, so a later version of the
+dictionary changes only forms that the corpus lacked.
+
+Where base forms are on by default, a form that has nine tenths of its word's tokens gives the column its name, so
+`daten` does not become `datum`.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,13 @@
-"""Phrases: learning them from a corpus, and finding them in a sequence of words."""
+"""Phrases: learning them from a corpus, and finding them in a sequence of words.
+
+A learned pair has two content words, which may have a link between them, as in `secretary of state`. It must be in 3
+documents (5 from 1,000 documents up, 10 from 10,000 up) and meet `min_df`, have a normalised pointwise mutual
+information of 0.5 or more, and come in its order four times as often as in the other. Pairs are learned from evenly
+spaced documents with at most about 10 million tokens.
+
+Punctuation parts a phrase's words. Where two phrases overlap, a listed one beats a learned one, and then the longer or
+the stronger wins.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,9 @@
-"""Spellings that only the rest of the corpus can settle: a word broken at a line's end, and SS for ß."""
+"""Spellings that only the rest of the corpus can settle: a word broken at a line's end, and SS for ß.
+
+`eco-` at a line's end and then `nomic` is `economic`. The hyphen stays if the corpus prefers that spelling, as in
+`well-known`, and in `EU-Kommission` or `covid-19`. `Maße` and `Masse` are two words. `STRASSE` is `straße` if the
+corpus has `Straße`, and `strasse` only in capitals.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping

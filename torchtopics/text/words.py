@@ -1,4 +1,9 @@
-"""The pipeline: all that a corpus or a model keeps of how its text became words."""
+"""The pipeline: all that a corpus or a model keeps of how its text became words.
+
+`US`, `WHO` and `IT` keep their capitals, unless the next or previous word is in capitals too, and `U.S.` is `US`.
+In Turkish, a capital I becomes a dotless one and `İstanbul'da` is `istanbul`. A word that a Turkish dictionary lacks,
+such as `Iphone`, keeps its `i`.
+"""
 
 import re
 from collections import defaultdict
