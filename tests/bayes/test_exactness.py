@@ -78,7 +78,7 @@ def test_full_bayes_agrees_with_importance_sampling(kind, backend, seeds, monkey
     monkeypatch.setattr(gibbs_collapsed, "suits", lambda *_: backend == "collapsed")
     if "torch" in backend:
         monkeypatch.setattr(sampler, "gibbs_cpu", gibbs)
-    posterior = model.sample_posterior(TINY, chains=200, draws=150, thin=3)
+    posterior = model.sample_posterior(TINY, chains=400 if smooth else 200, draws=150, thin=3)
     assert (posterior.smooth_share > 0) == smooth
     draws = all_draws(posterior)
     np.testing.assert_allclose(label_free(draws).mean(0), importance_sampled(model, smooth), atol=0.015)
