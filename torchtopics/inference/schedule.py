@@ -132,7 +132,7 @@ class Schedule:
             n_averaged=min(n_steps // 3, 64),
             averaging_power=2 * (2 - self.brevity),  # short documents gain from a longer average
             n_revivals=0,
-            n_encoder_steps=round(min(24, max(4, 12 * effort**0.7, tokens / _TOKENS_A_LOOK))),
+            n_encoder_steps=round(min(24, max(2, 12 * effort, tokens / _TOKENS_A_LOOK))),
             encoder_every=max(1, round(3 * min(1, effort**0.7))),
             encoder_documents=max(32, round(self.encoder_documents * min(1, effort**0.43))),
             learning_rate=0.7,  # its steps are few
@@ -148,6 +148,8 @@ class Schedule:
         budget = 2.0 if n_topics > 64 else 3.2 if is_short else 3.5  # in plain fits; less where the rest takes longer
         n_fits = min(28, budget / cost, 4096 / n_topics / (2 - plenty), 190 / math.sqrt(n_topics))
         n_fits = min(max(effort, effort ** (0.72 / self.brevity**0.3)) * n_fits, 28 * effort**1.2)
+        if is_quick and n_fits >= 4 and not is_short:  # each of several fits can be rougher
+            fit_steps = round(0.7 * fit_steps)
         return {
             "n_fits": 2 * max(1, int(n_fits / 2 + 0.01)),  # two halves of them tell how surely they agree
             "fit_steps": max(4, round(fit_steps * min(1, max(0.5, n_fits / 2)))),
