@@ -1,4 +1,4 @@
-"""A run's checkpoint: one safetensors file, with the rest of its state as JSON in the header. See docs/formats.md."""
+"""A run's checkpoint: one safetensors file, with its other state as JSON in the header. See docs/reference.md."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The fitted record in a folder, and back. See docs/formats.md."""
+"""The fitted record in a folder, and back. See docs/reference.md."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Models on disk: safetensors and JSON, with a format version and checksums. See docs/formats.md.
+"""Models on disk: safetensors and JSON, with a format version and checksums. See docs/reference.md.
 
 Nothing is ever unpickled, and a file is replaced whole or not at all.
 

@@ -13,7 +13,7 @@ from torchtopics.models import ranking
 
 
 class SavedTopics:
-    """The attributes of `Fitted` that describe topics, from the files of docs/formats.md in any of their versions."""
+    """The attributes of `Fitted` that describe topics, from the files of docs/reference.md in any of their versions."""
 
     def __init__(self, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         """Call it within `storage.refusing`."""

@@ -1,4 +1,4 @@
-"""The corpus store: a folder of flat arrays and Arrow files, which opens by mapping them. See docs/data.md."""
+"""The corpus store: a folder of flat arrays and Arrow files, which opens by mapping them. See docs/reference.md."""
 
 import json
 import zlib

@@ -1,4 +1,4 @@
-"""What fitting an `Embedding` gives, in memory and on disk. See docs/embeddings.md for the format."""
+"""What fitting an `Embedding` gives, in memory and on disk. See docs/reference.md for the format."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -14,7 +14,7 @@ class ReadOnlyError(InputError, AttributeError):
 def refuse(*_: Any) -> NoReturn:
     raise ReadOnlyError(
         "components_ is worked out from the model, so it cannot be changed. To change the topics use merge_topics, "
-        "split_topic or drop_topics (docs/refining.md). For an array of your own, take components_.copy()."
+        "split_topic or drop_topics (docs/reading.md). For an array of your own, take components_.copy()."
     )
 
 

@@ -47,7 +47,7 @@ def fitted_prior(name: str) -> Any:
 
 @dataclass(repr=False, eq=False)
 class TopicEstimator(DocumentEstimator[Fitted]):
-    """A subclass names its `module_class`, and adds its own arguments as fields. See docs/api.md."""
+    """A subclass names its `module_class`, and adds its own arguments as fields. See docs/reference.md."""
 
     module_class: ClassVar[type[TopicModel]]
 
@@ -127,7 +127,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
         """Add new documents to the model, or `fit` if there is none yet. The `options` are `fit`'s.
 
         The topics keep their numbers and names. `new_words_` and `new_topics_` are those that were added, and
-        `unknown_tokens_` is the number of tokens that were left out. See docs/refining.md.
+        `unknown_tokens_` is the number of tokens that were left out. See docs/fit.md.
 
         Args:
             new_topics: How many topics to add at the end, or "auto" for one for each new theme.
