@@ -4,7 +4,7 @@ PYTHON ?= python3
 ENVIRONMENT := $(or $(VIRTUAL_ENV),$(CONDA_PREFIX),.venv)
 RUN := $(ENVIRONMENT)/bin/python
 
-.PHONY: demo test benchmark gpu-check
+.PHONY: demo test test-lowest benchmark gpu-check
 
 $(RUN):
 	$(PYTHON) -m venv --system-site-packages $(ENVIRONMENT)
@@ -19,6 +19,15 @@ test: $(RUN)
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
 	$(RUN) -m pytest
+
+# The oldest releases that pyproject.toml allows, in an environment of its own. Old ones have wheels only for old
+# Pythons: make test-lowest PYTHON=python3.11
+LOWEST ?= .venv-lowest
+test-lowest:
+	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python tests/lowest_bounds.py > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/bounds.txt --editable .
+	$(LOWEST)/bin/python -m pytest
 
 benchmark: $(RUN)
 	$(RUN) -m pip install --quiet --editable ".[benchmarks,ja]"

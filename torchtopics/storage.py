@@ -29,24 +29,25 @@ from safetensors import SafetensorError
 
 from torchtopics.errors import InputError
 from torchtopics.formats.files import staged
+from torchtopics.formats.locks import held
+from torchtopics.formats.outputs import quoted
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 FORMAT_VERSION = 2
 MODEL_JSON, MODEL_TENSORS, CHECKPOINT, LOCK = "model.json", "model.safetensors", "checkpoint.safetensors", ".lock"
+_RESTORE = "Restore it from a copy."
 
 
 @contextmanager
 def locked(path: Path, what: Path) -> Iterator[None]:
     """Be the only writer of `what`, by a lock on the file `path`. The system frees it when a process dies."""
-    from filelock import FileLock, Timeout
-
     with ExitStack() as stack:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(path.resolve(), timeout=0, is_singleton=True))
-        except Timeout as error:
+            stack.enter_context(held(path.resolve(), reentrant=True))
+        except TimeoutError as error:
             raise InputError(f"Another run is writing to {what}. Let it end, or choose another place.") from error
         except OSError as error:
             raise InputError(f"{what} cannot be written: {error.strerror}. Choose another place.") from error
@@ -124,7 +125,7 @@ def check_tensors(tensors: Mapping[str, "Tensor"], record: dict[str, Any]) -> No
 
 
 @contextmanager
-def refusing(path: Path, remedy: str = "Restore it from a copy.") -> Iterator[None]:
+def refusing(path: Path, remedy: str = _RESTORE) -> Iterator[None]:
     """Turn whatever a damaged file makes its reader raise into an error that names the file."""
     try:
         yield
@@ -156,7 +157,7 @@ def read_model(folder: Path, library: Literal["torch", "numpy"] = "torch") -> tu
     path = folder / MODEL_JSON
     if not path.is_file():
         if (folder / CHECKPOINT).is_file():
-            raise InputError(f"The run in {folder} has not finished. Go on with it by --resume --out {folder}.")
+            raise InputError(f"The run in {folder} has not finished. Go on with it by --resume --out {quoted(folder)}.")
         raise InputError(f"{folder} holds no {MODEL_JSON}. Pass a finished run's folder, or one that `save` wrote.")
     with refusing(path):
         text = path.read_bytes()
@@ -175,6 +176,19 @@ def read_model(folder: Path, library: Literal["torch", "numpy"] = "torch") -> tu
             raise
         return read_model(folder, library)  # it was saved anew between the two reads
     return record, tensors
+
+
+def model_damage(folder: Path) -> str | None:
+    """What is wrong with a model's files, or None. A newer format is no damage, and is refused."""
+    if not (folder / MODEL_JSON).is_file():
+        return f"{folder / MODEL_JSON} is missing"
+    try:
+        read_model(folder)
+    except InputError as error:
+        if error.__cause__ is None:
+            raise
+        return str(error).removesuffix(f". {_RESTORE}")
+    return None
 
 
 def _waiting(folder: Path, record: dict[str, Any]) -> Path:

@@ -180,7 +180,7 @@ def test_every_row_is_a_document_or_is_named(here, monkeypatch):
 
 
 def test_a_hidden_sheet_is_not_read(here):
-    with pd.ExcelWriter("a.xlsx") as book:
+    with pd.ExcelWriter("a.xlsx", engine="openpyxl") as book:
         pd.DataFrame({"text": here.texts}).to_excel(book, sheet_name="Answers", index=False)
         pd.DataFrame({"text": [f"Office number {i}" for i in range(200)]}).to_excel(book, sheet_name="Lists")
         book.sheets["Lists"].sheet_state = "hidden"
@@ -205,7 +205,7 @@ def test_merged_cells_are_filled(here):
 
 def test_parquet_columns_stay_whole_to_the_output(here):
     users = [{"key": 2**60 + i if i else None, "town": "x"} for i in range(60)]
-    view = pa.string_view()
+    view = pa.string_view() if pa.cpp_version_info.major >= 21 else pa.string()  # an older one writes no views
     columns = {"text": pa.array(here.texts, view), "tag": pa.array(["t"] * 60, view), "user": users}
     table = pa.table(columns | {"when": [pd.Timestamp("1500-01-01")] * 60})
     parquet.write_table(table, "a.parquet", use_deprecated_int96_timestamps=True)

@@ -40,6 +40,8 @@ def onnx_runner(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
 
     def export(module, example, dynamo):
+        if dynamo and torch.__version__ < "2.7":
+            pytest.skip("the newer exporter of an older torch fixes the number of rows")
         rows = {"dynamic_shapes": ({0: "rows"},)} if dynamo else {"dynamic_axes": {"counts": {0: "rows"}}}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)

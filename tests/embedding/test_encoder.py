@@ -1,5 +1,6 @@
 """The topic models' `encoder`, as a layer."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -92,7 +93,7 @@ def test_a_model_with_columns_is_right_or_refuses(corpus):
 def test_a_program_of_ones_own_runs_but_is_not_traced(corpus):
     model, rows = own_models.UnguidedLDA(3, **QUICK).fit(corpus), torch.tensor(corpus.counts.toarray())
     close(model.encoder.half()(rows), model.transform(corpus))
-    for export in torch.jit.trace, torch.export.export:
+    for export in torch.jit.trace, partial(torch.export.export, strict=False):
         with pytest.raises(InputError, match="cannot be traced or exported"):
             export(model.encoder, (rows,))
     with pytest.raises(InputError, match="no gradient to its topics"):

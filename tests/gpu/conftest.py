@@ -22,7 +22,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture
 def triton():
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", "3.6")
     from torchtopics.ops import triton
 
     return triton

@@ -142,6 +142,9 @@ def test_without_triton_the_reference_serves(triton, monkeypatch, fault):
         monkeypatch.setattr(backends, "find_spec", lambda name: None)
         assert choose(CARD) is reference
     else:
+        with monkeypatch.context() as patch, pytest.warns(RuntimeWarning, match="need Triton 3.6 or newer"):
+            patch.setattr("triton.__version__", "3.1.0")
+            assert choose(META) is reference
         monkeypatch.setattr(triton, "walk", lambda *arguments: 1 / 0)
         with pytest.warns(RuntimeWarning, match="Triton cannot run on meta.*division by zero"):
             assert choose(META) is reference

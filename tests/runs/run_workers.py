@@ -37,6 +37,13 @@ def command(log, environment, argv, signal_at=None, largest_file=None):
     sys.exit(main(argv))
 
 
+def killed_prepare(log, environment, argv, code):
+    """Run the command as a process of its own. It gets a signal once it has written the texts down."""
+    torchtopics.data.building.finish = lambda *_: os.kill(os.getpid(), code)
+    sys.argv[1:] = argv
+    sys.exit(main())
+
+
 def fit(log, environment, jobs):
     """Fit each (estimator, counts, labels) with the other ranks, and keep this rank's own state of it."""
     os.environ.update(environment)

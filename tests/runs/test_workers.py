@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from torchtopics import LDA, load
+from torchtopics import LDA, load, match_topics
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),
@@ -51,6 +51,27 @@ def test_a_forked_child_embeds_saves_and_loads(fitted, server, tmp_path):
     child.join(60)
     child.kill()
     np.testing.assert_array_equal(np.load(tmp_path / "values.npy"), [expected, expected])
+
+
+def test_a_forked_child_answers_as_its_parent_has(fitted, server, tmp_path):
+    model, counts, _ = fitted
+
+    def answers():
+        return [
+            model.recommend(counts)["rate"].sum(),
+            model.evaluate(2 * counts)["perplexity"],
+            model.similar(counts[:1], counts).select_dtypes("floating").to_numpy().sum(),
+            model.encoder(torch.from_numpy(counts.toarray().astype(np.float32))).numpy(force=True).max(),
+            match_topics(model, model)["similarity"].sum(),
+            model.drop_topics([0], counts).token_shares_.max(),
+        ]
+
+    expected = answers()
+    child = multiprocessing.get_context("fork").Process(target=lambda: np.save(tmp_path / "values.npy", answers()))
+    child.start()
+    child.join(30)
+    child.kill()
+    np.testing.assert_allclose(np.load(tmp_path / "values.npy"), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver"])

@@ -135,6 +135,7 @@ def test_a_store_counts_like_the_corpus_in_memory(kind, news, tmp_path, monkeypa
     assert Lexicon.of(stored).corpus(documents).fingerprint() == direct.fingerprint()
 
 
+@pytest.mark.filterwarnings("ignore:These seeded topics hold almost none")  # its share is near the threshold
 def test_a_model_keeps_its_phrases_and_takes_them_as_seeds(news, tmp_path):
     seeds = {"politics": ["white house", "secretary of state", "Houses"]}
     model = LDA(2, phrases=True, lemmas=True, deduplicate=True, seed_words=seeds, effort=0.1, random_state=0).fit(news)

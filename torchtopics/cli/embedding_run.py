@@ -1,7 +1,6 @@
 """The work of `train --model embedding`."""
 
 import argparse
-import shlex
 import time
 from typing import Any
 
@@ -13,6 +12,7 @@ from torchtopics.cli.training import Run
 from torchtopics.data import Corpus
 from torchtopics.embedding.training import MAX_COMPONENTS, checked
 from torchtopics.errors import InputError, whole_number
+from torchtopics.formats.outputs import quoted
 from torchtopics.ops import describe_device
 
 _FOR_TOPIC_MODELS = ("topics", "init", "label_column", "validation_docs", "by", "freq", "date_format")
@@ -58,4 +58,4 @@ class EmbeddingRun(Run):
         print(f"Fitted in {seconds:.1f} s.\n")
         self._print_places()
         query = '--query "some words"' if self.model.lexicon_.item_kind == "words" else "--row 0"
-        print(f"  search      torchtopics similar {shlex.quote(str(folder))} {query}")
+        print(f"  search      torchtopics similar {quoted(folder)} {query}")

@@ -13,6 +13,7 @@ from torchtopics import storage
 from torchtopics.cli.config import RESOLVED, write_config
 from torchtopics.errors import InputError
 from torchtopics.formats.files import staged
+from torchtopics.formats.outputs import REPORT
 
 EMBEDDINGS, RESULT = "embeddings.parquet", "result.json"
 
@@ -67,8 +68,7 @@ class RunFolder:
     def taken(self, resume: bool, is_new: bool = False) -> Iterator[None]:
         """Be the folder's only writer. A new run that fails before its first checkpoint leaves nothing behind."""
         made = [path for path in (self.path, *self.path.parents) if not path.exists() or (is_new and path == self.path)]
-        with ExitStack() as stack:
-            stack.enter_context(storage.locked(self.path / storage.LOCK, self.path))
+        with ExitStack() as unlocked, storage.locked(self.path / storage.LOCK, self.path):
             self.check_usable(resume)
             was_empty = not self._names()
             storage.clear_leftovers(self.path / EMBEDDINGS)
@@ -76,7 +76,8 @@ class RunFolder:
                 yield
             except Exception:
                 if was_empty and not self.checkpoint.exists():
-                    self._remove(made)
+                    self._remove(RESOLVED, "events.out.tfevents.*", f".{storage.CHECKPOINT}{storage.LOCK}")
+                    unlocked.callback(self._give_up, made)
                 raise
 
     def save_config(self, arguments: argparse.Namespace) -> None:
@@ -86,18 +87,33 @@ class RunFolder:
 
     def finish(self, result: dict[str, Any]) -> None:
         """Mark the run as finished. This is its last write."""
-        storage.sync(self.path / EMBEDDINGS)
+        for path in self._outputs():
+            storage.sync(path)
         storage.write_file(self.path / RESULT, json.dumps(result, indent=1).encode())
+
+    def check_outputs(self) -> None:
+        """A full disk or a broken copy leaves empty files. One that is gone may have been removed on purpose."""
+        for path in self._outputs():
+            if not path.stat().st_size:
+                command = "embed" if path.name == EMBEDDINGS else "report"
+                raise InputError(f"{path} is empty. Remove it, and write it again with `torchtopics {command}`.")
+
+    def _outputs(self) -> list[Path]:
+        return [path for path in (self.path / EMBEDDINGS, self.path / REPORT) if path.exists()]
 
     def _names(self) -> set[str]:
         """Hidden files do not count: they are locks and unfinished writes."""
         return {path.name for path in self.path.glob("[!.]*")}
 
-    def _remove(self, made: list[Path]) -> None:
-        """Only the run's own files go, and then the folders that were made for it, if that empties them."""
+    def _remove(self, *patterns: str) -> None:
         with suppress(OSError):
-            for pattern in (RESOLVED, "events.out.tfevents.*", storage.LOCK, f".{storage.CHECKPOINT}{storage.LOCK}"):
+            for pattern in patterns:
                 for path in self.path.glob(pattern):
                     path.unlink()
+
+    def _give_up(self, made: list[Path]) -> None:
+        """Remove the lock, which Windows allows only once it is free, and the run's new folders if they are empty."""
+        self._remove(storage.LOCK)
+        with suppress(OSError):
             for folder in made:
                 folder.rmdir()

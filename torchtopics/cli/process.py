@@ -1,4 +1,4 @@
-"""What the command does to its own process to start and end sooner. A program that calls `main` keeps its own ways."""
+"""What the command does to its own process to start and end well. A program that calls `main` keeps its own ways."""
 
 import atexit
 import gc
@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 _owned = False
+_ENDINGS = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGBREAK")
 
 
 def run_as_own(command: Callable[[], int]) -> int:
@@ -23,10 +24,24 @@ def run_as_own(command: Callable[[], int]) -> int:
     # By default, each of the copies of OpenBLAS keeps every core spinning for 0.1 s after it is loaded or used.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     gc.set_threshold(*gc.get_threshold()[:2], 200)  # full collections would be a quarter of the time to import
+    for code in ending_signals():
+        signal.signal(code, _unwind)
     statuses: list[int] = []
     atexit.register(_leave, statuses)  # first, so that it runs after the libraries' own handlers
     statuses.append(command())
     return statuses[0]
+
+
+def ending_signals() -> list[int]:
+    """Those by which a scheduler or a closed terminal ends a job, less any that it was told to ignore, as by nohup."""
+    codes = (getattr(signal, name) for name in _ENDINGS if hasattr(signal, name))
+    return [code for code in codes if signal.getsignal(code) not in (signal.SIG_IGN, None)]
+
+
+def _unwind(code: int, frame: Any) -> None:
+    """Leave by an exception, so that temporary files are removed. A launcher may send the signal twice."""
+    signal.signal(code, signal.SIG_IGN)
+    raise SystemExit(128 + code)
 
 
 def _leave(statuses: list[int]) -> None:

@@ -1,4 +1,4 @@
-"""A training run in the terminal: its progress bar, and its answer to Ctrl-C and SIGTERM."""
+"""A training run in the terminal: its progress bar, and its answer to Ctrl-C and to other signals."""
 
 import signal
 import sys
@@ -10,6 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from torchtopics.cli.process import ending_signals
 from torchtopics.inference.trainer import Callback, Figures, Trainer
 
 _ECHO_SECONDS = 1.0  # launchers pass on a signal that the process also got directly
@@ -57,7 +58,7 @@ class Signals:
     def caught(self) -> Iterator[None]:
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
-                for code in (signal.SIGINT, signal.SIGTERM):
+                for code in (signal.SIGINT, *ending_signals()):
                     stack.callback(signal.signal, code, signal.signal(code, self._handle))
             yield
 

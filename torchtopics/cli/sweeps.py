@@ -5,7 +5,6 @@ import hashlib
 import math
 import os
 import re
-import shlex
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
@@ -15,6 +14,7 @@ from torchtopics.cli import sources, tables
 from torchtopics.cli.config import Alternatives, write_config
 from torchtopics.cli.terminal import say
 from torchtopics.errors import InputError
+from torchtopics.formats.outputs import quoted
 
 MAX_RUNS = 100
 SWEEP, SUMMARY = "sweep.yaml", "runs.csv"
@@ -51,7 +51,7 @@ def sweep(arguments: argparse.Namespace, train: Callable[[argparse.Namespace, bo
             if not arguments.out:
                 folder.rmdir()
         elif status:
-            say(f"To go on with all the runs, give --resume --out {shlex.quote(str(folder))}")
+            say(f"To go on with all the runs, give --resume --out {quoted(folder)}")
     _summarize(folder, {name: (settings, RunFolder(folder / name).result() or {}) for name, settings in runs.items()})
     return 0
 
@@ -113,4 +113,4 @@ def _summarize(folder: Path, runs: dict[str, tuple[dict[str, Any], dict[str, Any
     print()
     tables.print_table(table, {"perplexity": "{:,.1f}", "elbo": "{:.3f}"})
     print(f"\n  table       {folder / SUMMARY}")
-    print(f"  curves      tensorboard --logdir {shlex.quote(str(folder))}")
+    print(f"  curves      tensorboard --logdir {quoted(folder)}")

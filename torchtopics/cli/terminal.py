@@ -1,6 +1,7 @@
 """What reaches the terminal. Paths and documents may hold control codes, which are shown and never obeyed."""
 
 import sys
+from contextlib import suppress
 from typing import Any, TextIO
 
 from torchtopics.formats import layout
@@ -20,8 +21,9 @@ def say(*lines: object) -> None:
     """Tell the user something that is not the command's result, above any progress bar."""
     from tqdm import tqdm
 
-    for line in lines:
-        tqdm.write(escaped(str(line)), file=sys.stderr)
+    with suppress(OSError):  # a terminal that has hung up
+        for line in lines:
+            tqdm.write(escaped(str(line)), file=sys.stderr)
 
 
 class Escaping:
@@ -31,7 +33,8 @@ class Escaping:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        return self._stream.write(escaped(text))
+        encoding = getattr(self._stream, "encoding", None) or "utf-8"  # a console's may lack some of the letters
+        return self._stream.write(escaped(text).encode(encoding, "backslashreplace").decode(encoding))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

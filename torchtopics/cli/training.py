@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import shlex
 import sys
 import threading
 import time
@@ -14,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import torchtopics
+from torchtopics import storage
 from torchtopics.checkpoints import OTHER_RUN, Checkpoint, check_checkpoint, check_same, wants_more
 from torchtopics.cli import options, sources
 from torchtopics.cli.commands.embed import write_embeddings
-from torchtopics.cli.commands.report import REPORT, check_report_options, write_report
+from torchtopics.cli.commands.report import check_report_options, write_report
 from torchtopics.cli.commands.topics import print_topics
 from torchtopics.cli.config import RESOLVED
 from torchtopics.cli.folders import EMBEDDINGS, RESULT, RunFolder
@@ -31,6 +31,7 @@ from torchtopics.estimators.fitting import Fitting
 from torchtopics.estimators.revisions import Growth
 from torchtopics.formats.columns import require_column
 from torchtopics.formats.options import ReadOptions
+from torchtopics.formats.outputs import REPORT, quoted
 from torchtopics.inference.ranks import Ranks, join
 from torchtopics.inference.trainer import Figures, Stopped, Trainer
 from torchtopics.ops import describe_device, device_of
@@ -56,13 +57,18 @@ class Run:
     def complete(self) -> int:
         """Returns the exit status."""
         arguments, ranks = self.arguments, self.ranks
-        result = ranks.from_leader(self._inspect) if arguments.out else None
+        result: Any = ranks.from_leader(self._inspect) if arguments.out else None
         if arguments.data is None:
             _use_demo(arguments)
-        if result is not None and not self._goes_on(result):
+        damage = result and ranks.from_leader(lambda: storage.model_damage(self.folder.path))
+        if damage:
+            say(f"{damage}, so the run is finished again.")
+        elif result is not None and not self._goes_on(result):
             return self._leave_finished(result)
         corpus, labels = self._read()
         identity = self._identity(corpus, labels)
+        if damage and not self._goes_on(result):
+            check_same(result["identity"], identity, self.folder.path, OTHER_RUN)
         try:
             with self.signals.caught(), ExitStack() as stack:
                 self.folder = RunFolder(Path(ranks.from_leader(lambda: self._take_folder(stack, identity))))
@@ -117,6 +123,7 @@ class Run:
         else:
             given = saved | self.model.settings()
         check_same(saved, given, self.folder.path, OTHER_RUN)
+        self.ranks.from_leader(self.folder.check_outputs)
         print(f"The run in {self.folder.path} has finished, so there is nothing to do.")
         return 0
 
@@ -194,7 +201,7 @@ class Run:
 
     def _resuming_command(self) -> str:
         command = "python train.py" if Path(sys.argv[0]).name == "train.py" else "torchtopics train"
-        return f"  {command} --resume --out {shlex.quote(str(self.folder.path))}"
+        return f"  {command} --resume --out {quoted(self.folder.path)}"
 
     def _how_to_go_on(self) -> str:
         if not self.folder.checkpoint.exists():
@@ -226,7 +233,7 @@ class Run:
         folder = self.folder.path
         print(f"  model       {folder}")
         print(f"  embeddings  {folder / EMBEDDINGS}")
-        print(f"  curves      tensorboard --logdir {shlex.quote(str(folder))}")
+        print(f"  curves      tensorboard --logdir {quoted(folder)}")
 
 
 @contextmanager

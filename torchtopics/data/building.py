@@ -22,6 +22,7 @@ from torchtopics.formats.columns import common_schema, conform
 from torchtopics.formats.files import staged
 from torchtopics.formats.matrices import move_columns, stack
 from torchtopics.formats.threads import in_threads
+from torchtopics.formats.writing import arrow_writer
 from torchtopics.text.columns import LIMITS, choose_columns, lost_words, merged, unapplied
 from torchtopics.text.counting import Document
 from torchtopics.text.entries import Entries
@@ -60,6 +61,7 @@ def count_into(batches: Iterator[Documents], options: TextOptions, folder: Path)
         first, documents, has_texts = _write_documents(batches, stage)
         shelf = SpilledCounts(stage.parent / f"{stage.name}.counts")
         chosen = VocabularyBuilder(documents, has_texts, options, shelf).select()
+        documents.close()
         if not has_texts:
             (stage / "texts.arrow").unlink()
         n_words = len(chosen.vocabulary)
@@ -115,7 +117,7 @@ def _described(chosen: Selection) -> dict[str, Any]:
 def _write_documents(batches: Iterator[Documents], stage: Path) -> tuple[Documents, SpilledDocuments, bool]:
     """Write a store's texts and columns. Returns the first batch, all the documents, and whether they are all texts."""
     firsts, spills, schemas, places = [], [], [], list[int | Path]()
-    with pa.ipc.new_file(str(stage / "texts.arrow"), TEXTS) as texts:
+    with arrow_writer(stage / "texts.arrow", TEXTS) as texts:
         for number, batch in enumerate(batches):
             table: pa.Table = batch.table
             firsts += [batch] * (number == 0)

@@ -82,6 +82,11 @@ class Corpus(Record):
     def ids(self) -> pd.Series:
         return self.column(self.id_column)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """That of `counts`. With it, scikit-learn's splitters take rows of a corpus as they do of an array."""
+        return self.counts.shape
+
     def __repr__(self) -> str:
         return f"Corpus({len(self):,} documents x {self.counts.shape[1]:,} words)"
 
@@ -144,6 +149,8 @@ class Corpus(Record):
             yield start, self.hashes[start : start + BLOCK]
 
     def _positions(self, rows: Any) -> range | np.ndarray:
+        if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
+            rows = rows[0]
         if isinstance(rows, slice):
             span = range(len(self))[rows]
             return range(span.start, span.start + len(span)) if span.step == 1 else np.array(span, np.int64)

@@ -45,6 +45,7 @@ def prepare(path: Sources, out: str | PathLike[str], **options: Any) -> Record:
             store.save(limit_words(found, text_options), Path(out))
         else:
             count_into(found, text_options, Path(out))
+        del found  # it may map files in `scratch`, which Windows would then not delete
     return store.load(Path(out), Record)
 
 

@@ -35,6 +35,10 @@ class SpilledDocuments(Sequence[Any]):
     def __getitem__(self, row: Any) -> Any:
         return self._texts[row]
 
+    def close(self) -> None:
+        """Unmap the file, which Windows would otherwise not move."""
+        vars(self).pop("_texts", None)
+
     @cached_property
     def _texts(self) -> StoredTexts:
         """Mapped, for a few rows. To go through them all this way would fill the process with the file's pages."""

@@ -20,7 +20,9 @@ from torchtopics.errors import InputError
 from torchtopics.formats.columns import StoredTexts, to_array, to_table
 from torchtopics.formats.files import staged
 from torchtopics.formats.layout import Layout, Skipped, printable
+from torchtopics.formats.locks import is_vacant
 from torchtopics.formats.matrices import INT32_MAX, row_hashes, take_rows, wrap
+from torchtopics.formats.writing import arrow_writer
 from torchtopics.text.passages import length_notes
 from torchtopics.text.words import Pipeline
 
@@ -34,7 +36,7 @@ R = TypeVar("R", bound=Record)
 
 
 def check_free(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if not is_vacant(folder):
         raise InputError(f"{folder} exists already, and a store never overwrites. Remove it, or choose another folder.")
 
 
@@ -168,7 +170,7 @@ def map_arrow(path: Path) -> pa.Table:
 
 
 def write_arrow(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    with pa.ipc.new_file(str(path), schema) as writer:
+    with arrow_writer(path, schema) as writer:
         for table in tables:
             writer.write_table(table)
 

@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from torchtopics.checkpoints import Checkpoint
 from torchtopics.data import Corpus, TextOptions, as_corpus
 from torchtopics.inference.ranks import ALONE, Ranks
+from torchtopics.ops import fork_safe
 from torchtopics.saving import UNSAVED
 
 _Record = TypeVar("_Record")
@@ -31,7 +32,8 @@ def on_record(
     def method(
         self: "DocumentEstimator[_Record]", /, *arguments: _Arguments.args, **options: _Arguments.kwargs
     ) -> _Result:
-        return function(self.record, *arguments, **options)
+        with fork_safe():
+            return function(self.record, *arguments, **options)
 
     return method
 

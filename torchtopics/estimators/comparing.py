@@ -18,11 +18,13 @@ from torchtopics.estimators.family import ESTIMATORS
 from torchtopics.evaluation.selection import split_rows
 from torchtopics.inference.labels import sorted_classes
 from torchtopics.models.randomness import seed_of
+from torchtopics.ops import fork_safe
 
 _LEAST_EFFORT = 0.02  # below it, twice the effort may be no more steps
 SETTLED = 0.02  # the most that twice the steps may lower a converged model's perplexity by
 
 
+@fork_safe()
 def compare(
     data: Any,
     n_topics: int = 20,
@@ -103,6 +105,7 @@ def compare_on_split(
     return table
 
 
+@fork_safe()
 def match_topics(a: TopicEstimator, b: TopicEstimator) -> pd.DataFrame:
     """Pair the topics of two fitted models, one to one, for the greatest total similarity.
 

@@ -18,7 +18,7 @@ from torchtopics.errors import InputError
 from torchtopics.estimators.base import DocumentEstimator, on_record
 from torchtopics.formats.columns import require_column
 from torchtopics.models.randomness import seed_of
-from torchtopics.ops import device_of
+from torchtopics.ops import device_of, fork_safe
 
 
 @dataclass(repr=False, eq=False)
@@ -37,6 +37,7 @@ class Embedding(DocumentEstimator[Distilled]):
     similar = on_record(likeness.similar)
     explain = on_record(likeness.explain)
 
+    @fork_safe()
     def fit(self, X: Any, y: Any = None, *, callbacks: Sequence[training.Callback] = ()) -> Self:
         """Fit to anything that `LDA` takes. `y` is ignored. Each of `callbacks` gets every step's figures."""
         settings, device = self.settings(), device_of(self.device)
@@ -65,6 +66,7 @@ class Embedding(DocumentEstimator[Distilled]):
         return self.record.transform(X)
 
     @property
+    @fork_safe()
     def module(self) -> torch.nn.Module:
         """A new copy of the encoder in plain torch: counts (documents, V) in, the vectors of `transform` out.
 
@@ -73,6 +75,7 @@ class Embedding(DocumentEstimator[Distilled]):
         return plain_module(self.record.vectors, self.record.empty, word_weighting(self.record.weighting))
 
     @module.setter
+    @fork_safe()
     def module(self, module: torch.nn.Module) -> None:
         own, vectors = self.record.vectors, module.state_dict().get("words.vectors")
         if not isinstance(vectors, torch.Tensor) or vectors.shape != own.shape or not vectors.isfinite().all():

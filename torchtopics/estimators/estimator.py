@@ -32,7 +32,7 @@ from torchtopics.models.base import TopicModel
 from torchtopics.models.embedder import Embedder
 from torchtopics.models.randomness import seed_of
 from torchtopics.models.topics import MAX_TOPICS
-from torchtopics.ops import device_of, kernel_threads
+from torchtopics.ops import device_of, fork_safe, kernel_threads
 from torchtopics.posterior import simulation
 from torchtopics.report import views
 from torchtopics.report.dendrogram import plot_topic_tree
@@ -114,6 +114,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
         self.record_ = self.fitting(self.training_corpus(X, checkpoint, ranks), y).run(callbacks, checkpoint, ranks)
         return self
 
+    @fork_safe()
     def partial_fit(
         self,
         X: Any,
@@ -171,6 +172,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
         """A new model, settled on the data, without some topics. The others share their tokens."""
         return self.refined(Refinement.of(self.record, drop=self.record.topic_numbers(topics, ())), data)
 
+    @fork_safe()
     def refined(self, refinement: Refinement, data: Any) -> Self:
         """The work of those three. Documents that were kept out of this model's training stay out."""
         old, corpus = self.record, self.record.corpus(data)
@@ -184,11 +186,11 @@ class TopicEstimator(DocumentEstimator[Fitted]):
         new.record_ = replace(fitting, arguments=arguments, revision=refinement).run()
         return new.set_params(**new._as_fitted())
 
-    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
-        """Fit, and embed the same documents, whose words are counted once."""
+    def fit_transform(self, X: Any, y: Any = None, *, refine: bool = False, **options: Any) -> np.ndarray:
+        """Fit, and embed the same documents, whose words are counted once. `refine` is that of `transform`."""
         corpus = self.training_corpus(X, options.get("checkpoint"), options.get("ranks", ALONE))
         # Not by `transform`: under `set_output` it would give a frame that has lost the index of X.
-        return self.fit(corpus, y, **options).record.transform(corpus)
+        return self.fit(corpus, y, **options).record.transform(corpus, refine)
 
     def transform(self, X: Any, refine: bool = False) -> np.ndarray:
         """(documents, K) posterior means. `refine` goes on from the encoder's answer until each has converged."""
@@ -203,6 +205,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
         """exp(-`score`): held-out perplexity by document completion. Lower is better."""
         return math.exp(-self.score(X, refine=refine))
 
+    @fork_safe()
     def select(self, data: Any, n_topics: Iterable[int] | None = None, progress: bool = False) -> selection.Selection:
         """Fit copies of this estimator with each of `n_topics` on one split, and recommend one. It stays as it is."""
 
@@ -211,6 +214,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
 
         return selection.select(self.training_corpus(data), n_topics, refit, seed_of(self.random_state), progress)
 
+    @fork_safe()
     def stability(
         self, data: Any, refits: int = 5, *, threshold: float = SAME_TOPIC, progress: bool = False
     ) -> pd.DataFrame:
@@ -257,6 +261,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
         self.record.rename(names)
 
     @property
+    @fork_safe()
     def encoder(self) -> torch.nn.Module:
         """Counts (documents, V) in, as a tensor of any layout; the embeddings of `transform` out, on its device."""
         return Embedder(self.module_, self.weighting_)

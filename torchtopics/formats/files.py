@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from torchtopics.errors import InputError
+from torchtopics.formats import locks
 from torchtopics.formats.options import MAX_DOCUMENT_CHARACTERS
 
 
@@ -137,20 +138,35 @@ def _too_long(path: Path, number: int) -> InputError:
 
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
-    """A hidden, temporary folder on the same disk as `path`."""
+    """A hidden, temporary folder on the same disk as `path`. Those that killed processes left there are removed.
+
+    It is inside a folder that exists, since that may be a disk of its own, or all that the user may write to.
+    """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(
-            prefix=f".{path.name}.", dir=path.parent, ignore_cleanup_errors=True
-        ) as folder:
-            yield Path(folder)
+        place = path if path.is_dir() else path.parent
+        place.mkdir(parents=True, exist_ok=True)
+        locks.clear_abandoned(place)
+        with (
+            tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=place, ignore_cleanup_errors=True) as folder,
+            locks.in_use(Path(folder)),
+        ):
+            (work := Path(folder, locks.WORK)).mkdir()
+            yield work
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}. Choose another place.") from error
 
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A place to build a file or folder, which is moved to `path` if the block succeeds."""
+    """A place to build a file or folder, which is moved to `path` if the block succeeds.
+
+    An empty folder is filled, not replaced: it has its own permissions, and may be a shell's working folder.
+    """
     with scratch_beside(path) as folder:
-        yield folder / path.name
-        (folder / path.name).replace(path)
+        yield (stage := folder / path.name)
+        if stage.is_dir() and path.is_dir() and locks.is_vacant(path):
+            # Readers know a store or a model by its JSON, so that comes last.
+            for part in sorted(stage.iterdir(), key=lambda part: (part.suffix == ".json", part.stem == "store")):
+                part.replace(path / part.name)
+        else:
+            stage.replace(path)

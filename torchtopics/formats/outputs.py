@@ -1,13 +1,24 @@
-"""The names of the files that can be written. Standard library only, so that a command checks them at once."""
+"""The names of the files that are written. Standard library only, so that a command checks them at once."""
 
+import re
+import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from torchtopics.errors import InputError
 
+REPORT = "report.html"
 TABLE_SUFFIXES = (".csv", ".parquet", ".xlsx")
 EMBEDDING_SUFFIXES = (*TABLE_SUFFIXES, ".npy")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def quoted(path: Path) -> str:
+    """A path as one word of a command that the user may paste. Both of Windows' shells take double quotes."""
+    if sys.platform == "win32":
+        return str(path) if re.fullmatch(r"[\w.:\\/-]+", str(path)) else f'"{path}"'
+    return shlex.quote(str(path))
 
 
 def check_suffix(path: Path, suffixes: Sequence[str]) -> None:

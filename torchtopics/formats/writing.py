@@ -1,6 +1,7 @@
 """Writing tables and embeddings piece by piece, in formats that other programs open safely."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -99,6 +100,13 @@ def _escape(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) else value
 
 
+@contextmanager
+def arrow_writer(path: Path, schema: pa.Schema) -> Iterator[Any]:
+    """Given a name, `new_file` would leave the file open, and Windows neither renames nor deletes an open file."""
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
+        yield writer
+
+
 def _write_parquet(path: Path, frames: Iterable[pd.DataFrame]) -> None:
     """A file has one schema, and a later frame may need a wider type, so the pieces wait on disk until it is known."""
     from pyarrow import parquet
@@ -108,7 +116,7 @@ def _write_parquet(path: Path, frames: Iterable[pd.DataFrame]) -> None:
     for table in map(to_table, frames):
         spills.append(path.with_suffix(f".{len(spills)}"))
         schemas.append(table.schema)
-        with pa.ipc.new_file(str(spills[-1]), table.schema) as spill:
+        with arrow_writer(spills[-1], table.schema) as spill:
             spill.write_table(table)
     schema = common_schema(schemas)
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from torchtopics.ops.reference import GATHERED_ON_CARD
 _TABLES = 3  # (V, W): the table, its running mean, and a copy while the topics are started or put in order
 _DOCUMENT_TABLES = 6  # (rows, W): topic counts, and the terms of the priors' step
 _BYTES_PER_ENTRY = 64  # a minibatch, its transpose, and the sort between them
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def training_bytes(counts: scipy.sparse.csr_matrix, n_batches: int, n_topics: int, device: torch.device) -> int:
@@ -40,10 +41,25 @@ def available_bytes(device: torch.device) -> float:
         return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
     limit = math.inf
     if device.type == "cpu":
-        with suppress(AttributeError, ValueError, OSError):  # Windows has neither, and the file may say "max"
+        with suppress(AttributeError, ValueError, OSError):  # Windows does not say
             limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-            limit = min(limit, int(_CONTAINER_LIMIT.read_text()))
+        for path in _limit_files():
+            with suppress(ValueError, OSError):  # the file may say "max"
+                limit = min(limit, int(path.read_bytes()))
     return limit
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of this process's cgroup and of each above it, in either version. A scheduler limits a job by one."""
+    with suppress(ValueError, OSError):
+        for line in os.fsdecode(_OWN_GROUPS.read_bytes()).splitlines():
+            _, controllers, name = line.split(":", 2)
+            group = Path(name.lstrip("/"))
+            for folder in (group, *group.parents):
+                if not controllers:
+                    yield _GROUPS / folder / "memory.max"
+                elif "memory" in controllers.split(","):
+                    yield _GROUPS / controllers / folder / "memory.limit_in_bytes"
 
 
 def check_memory(counts: scipy.sparse.csr_matrix, n_topics: int, device: torch.device) -> None:

@@ -9,10 +9,12 @@ minibatch's n non-zeros: 20 n W bytes. A second GPU saves half of that and costs
 0.4 V x (memory bandwidth / link bandwidth), whatever K is.
 """
 
+import hashlib
 import json
 import os
+import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -101,8 +103,12 @@ class Ranks:
         try:
             collective(tensor, *arguments, group=self.host_group if tensor.is_cpu else None)
         except RuntimeError as error:
-            cause = str(error).partition("\n")[0].partition(". This is typically")[0]
-            raise RankLost(f"Rank {self.rank} has lost another rank, which died or is cut off ({cause}).") from error
+            raise _lost(self.rank, error) from error
+
+
+def _lost(rank: int, error: RuntimeError) -> RankLost:
+    cause = str(error).partition("\n")[0].partition(". This is typically")[0]
+    return RankLost(f"Rank {rank} has lost another rank, which died or is cut off ({cause}).")
 
 
 ALONE = Ranks()
@@ -112,14 +118,14 @@ ALONE = Ranks()
 def join(device: Any = "auto") -> Iterator[Ranks]:
     """Join the processes that `torchrun` started, or the process group that exists. With neither, this is `ALONE`.
 
-    On GPUs each process takes the card of its local rank, which "auto" and "cuda" then mean.
+    On GPUs, "auto" and "cuda" then mean the card of the process's local rank, or the only one that it sees.
     """
     existing = dist.is_available() and dist.is_initialized()
     if not existing and not ("RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1):
         yield ALONE
         return
+    on_cards = not existing and torch.cuda.is_available() and str(device).startswith(("auto", "cuda"))
     if not existing:
-        on_cards = torch.cuda.is_available() and str(device).startswith(("auto", "cuda"))
         if on_cards:
             torch.cuda.set_device(_own_card(device))
         try:
@@ -127,17 +133,47 @@ def join(device: Any = "auto") -> Iterator[Ranks]:
         except (RuntimeError, ValueError) as error:
             raise RankLost(f"The ranks could not meet ({error}). Start them with torchrun.") from error
     host_group = None if dist.get_backend() == "gloo" else dist.new_group(backend="gloo", timeout=_PATIENCE)
+    ranks, is_in_step = Ranks(dist.get_rank(), dist.get_world_size(), host_group), False
     try:
-        yield Ranks(dist.get_rank(), dist.get_world_size(), host_group)
+        if on_cards:
+            _check_cards_differ(ranks)
+        yield ranks
+        is_in_step = True
+    except dist.DistBackendError as error:  # NCCL's calls return at once, so its errors come at some later one
+        raise _lost(ranks.rank, error) from error
     finally:
-        if not existing or host_group is not None:
+        if not (existing or is_in_step or host_group is None):
+            _abort()
+        elif not existing or host_group is not None:
             dist.destroy_process_group(host_group if existing else None)
+
+
+def _abort() -> None:
+    """To destroy a group, NCCL first waits for its exchanges, and one with a dead rank never ends.
+
+    torch before 2.6 cannot abort a group, and does so itself as the process ends.
+    """
+    if abort := getattr(dist.distributed_c10d, "_abort_process_group", None):
+        with suppress(RuntimeError):
+            abort()
+
+
+def _check_cards_differ(ranks: Ranks) -> None:
+    """A rank that sees one card cannot tell by itself whether that is its own."""
+    card = socket.gethostname(), str(torch.cuda.get_device_properties(torch.cuda.current_device()).uuid)
+    cards = torch.zeros(ranks.size, dtype=torch.int64, device="cpu")
+    cards[ranks.rank] = int.from_bytes(hashlib.sha256(repr(card).encode()).digest()[:7])
+    ranks.add(cards)
+    if len(cards.unique()) < ranks.size:
+        raise InputError("Two ranks have the same GPU. Start one rank for each card, as by --nproc-per-node gpu.")
 
 
 def _own_card(device: Any) -> int:
     card, n_cards = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
     if str(device) not in ("auto", "cuda"):
         raise InputError(f"Each rank needs its own GPU, not {device}. Choose the cards with CUDA_VISIBLE_DEVICES.")
+    if n_cards == 1:  # a scheduler may show each task only its own
+        return 0
     if card >= n_cards:
         raise InputError(
             f"This machine has {n_cards} GPUs for more ranks. Pass --nproc-per-node {n_cards} to torchrun."

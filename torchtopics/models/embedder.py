@@ -18,6 +18,13 @@ from torchtopics.ops import Counts, dense, kernel_threads, reference, using
 _Module = TypeVar("_Module", bound=nn.Module)
 
 
+def _is_exporting() -> bool:
+    """An older torch tells an export from a compilation only where it goes without Dynamo."""
+    if hasattr(torch.compiler, "is_exporting"):
+        return torch.compiler.is_exporting()
+    return torch.compiler.is_compiling() and not torch.compiler.is_dynamo_compiling()
+
+
 class Embedder(nn.Module):
     """Counts (documents, V) to embeddings (documents, K), by a copy of a model.
 
@@ -67,7 +74,7 @@ class Embedder(nn.Module):
 
     def forward(self, counts: Any, covariates: Tensor | None = None) -> Tensor:
         is_plain = self.is_traceable and self.prior_shape is not None and covariates is None and torch.is_tensor(counts)
-        if torch.jit.is_tracing() or torch.compiler.is_exporting() or (is_plain and torch.compiler.is_compiling()):
+        if torch.jit.is_tracing() or _is_exporting() or (is_plain and torch.compiler.is_compiling()):
             return self._by_products(counts, covariates).to(self.result.dtype)
         by_kernels = torch.compiler.disable(self._by_kernels) if torch.compiler.is_compiling() else self._by_kernels
         return by_kernels(counts, covariates).to(self.result.dtype)

@@ -3,7 +3,7 @@
 from torchtopics.ops.backends import Backend, backend_for, describe_device, device_of, using
 from torchtopics.ops.counts import Counts
 from torchtopics.ops.functions import log_mixture, sweep
-from torchtopics.ops.threads import kernel_threads
+from torchtopics.ops.threads import fork_safe, kernel_threads
 
 __all__ = [
     "Backend",
@@ -11,6 +11,7 @@ __all__ = [
     "backend_for",
     "describe_device",
     "device_of",
+    "fork_safe",
     "kernel_threads",
     "log_mixture",
     "sweep",

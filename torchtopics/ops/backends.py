@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.torch_version import TorchVersion
 
 from torchtopics.errors import InputError
 from torchtopics.ops import cpu, reference
@@ -55,6 +56,7 @@ class Backend(Protocol):
         """
 
 
+_OLDEST_TRITON = "3.6"
 _chosen: ContextVar[Backend | None] = ContextVar("backend", default=None)
 
 
@@ -106,6 +108,8 @@ def _accelerated(device: torch.device) -> Backend:
     # Triton may be installed and still not run: it needs a recent card, and a C compiler for its launcher. What it
     # raises then is of many kinds.
     try:
+        if TorchVersion(version := import_module("triton").__version__) < _OLDEST_TRITON:
+            raise ImportError(f"the kernels need Triton {_OLDEST_TRITON} or newer, and this is {version}.")
         triton: Backend = import_module("torchtopics.ops.triton")
         one = torch.ones(1, 1, dtype=torch.float32, device=device)
         triton.walk(Counts(torch.arange(2, device=device), one[0].int() - 1, one[0], 1), one, one)

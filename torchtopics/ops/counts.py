@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 PIECE = 256  # the most non-zeros that one program of a GPU kernel walks
+_BAGS_NEED_GRADIENT = torch.__version__ < "2.7"  # its `embedding_bag` fails if only the weights have one
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +136,8 @@ class Counts:
 
     def weighted_sum(self, cells: Tensor, table: Tensor) -> Tensor:
         """The product with `table` (columns, K) of this matrix with `cells` (non-zeros,) as its values: (rows, K)."""
+        if _BAGS_NEED_GRADIENT and cells.requires_grad and not table.requires_grad:
+            table = table.detach().requires_grad_()
         return torch.nn.functional.embedding_bag(
             self.columns.long(), table, self.offsets, mode="sum", per_sample_weights=cells, include_last_offset=True
         )

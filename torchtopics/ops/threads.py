@@ -10,7 +10,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from functools import cache
 from importlib.resources import files
@@ -25,6 +25,7 @@ from torchtopics.ops.simd import fetch_add, give_way, inlined, njit, peek
 
 _WORK_PER_THREAD = 200_000  # multiply-adds; less is done before another thread has woken
 _FLOATS_PER_THREAD = 1 << 18
+_IMPORTED_BY = os.getpid()
 _DONE = 16  # the place in a queue that counts finished items, on another cache line than the claims
 
 
@@ -107,6 +108,13 @@ def kernel_threads() -> Iterator[None]:
     finally:
         _limit_mkl()(before)
         allowed.reset(token)
+
+
+@contextmanager
+def fork_safe() -> Iterator[None]:
+    """`kernel_threads` in a forked child, where OpenMP would wait for its parent's threads. Elsewhere, nothing."""
+    with nullcontext() if os.getpid() == _IMPORTED_BY else kernel_threads():
+        yield
 
 
 def launch(function: Callable[..., None], work: int, *arguments: Any, awaits: bool = False) -> None:

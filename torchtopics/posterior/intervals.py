@@ -129,7 +129,10 @@ class Posterior:
         return plots.plot_topic_words(table[table["topic"].isin(self._plotted(topics))], level)
 
     def to_arviz(self, rows: Any = None, words: Sequence[str] | None = None) -> Any:
-        """The draws as ArviZ's data, for all documents and words or for some: those at `rows`, and `words`."""
+        """The draws as ArviZ's data, for all documents and words or for some: those at `rows`, and `words`.
+
+        ArviZ needs labels that differ. Where ids or words repeat, as passages' ids do, each has its place after it.
+        """
         try:
             import arviz
         except ImportError as error:
@@ -138,7 +141,7 @@ class Posterior:
         if words is not None and (isinstance(words, str) or not len(words) or set(words) - known.keys()):
             raise InputError(f"words must be a list of words from the model's vocabulary, not {words!r}.")
         columns = np.arange(len(self.vocabulary)) if words is None else np.array([known[word] for word in words])
-        topics = np.arange(self.fitted.n_topics)
+        rows, columns, topics = pd.unique(rows), pd.unique(columns), np.arange(self.fitted.n_topics)
         if 4 * self.plan.chains * self.plan.draws * len(topics) * (len(rows) + len(columns)) > _EXPORTED_BYTES:
             raise InputError("These draws would take over 1 GiB. Export fewer of them, with rows= and words=.")
         chosen = {
@@ -149,9 +152,9 @@ class Posterior:
         arrays = {name: draws.cells(chosen.get(name, topics)) for name, draws in self._draws.items()}
         labels: dict[str, Any] = {
             "coords": {
-                "document": self.ids.to_numpy()[rows],
+                "document": _distinct(self.ids, rows, "row"),
                 "topic": self.topic_names,
-                "word": [self.vocabulary[column] for column in columns],
+                "word": _distinct(pd.Series(self.vocabulary), columns, "column"),
             },
             "dims": {name: _DIMENSIONS.get(name, ["topic"]) for name in arrays},
         }
@@ -209,7 +212,7 @@ class Posterior:
         elif name == "topics":
             topics, columns = _leading(self.fitted.components, each)
             places = topics * len(self.vocabulary) + columns
-            labels = self._topic_labels(topics) | {"word": [self.vocabulary[column] for column in columns]}
+            labels = self._topic_labels(topics) | {"word": _distinct(pd.Series(self.vocabulary), columns, "column")}
         r_hat, ess = diagnose(draws.cells(places))
         kinds = {"quantity": "string", "topic": "Int64", "name": "string", "row": "Int64", "word": "string"}
         table = pd.DataFrame(dict.fromkeys(kinds) | labels | {"quantity": name, "r_hat": r_hat, "ess": ess})
@@ -262,6 +265,13 @@ def sample_posterior(
     if not posterior.converged:
         warn(posterior.verdict)
     return posterior
+
+
+def _distinct(labels: pd.Series, places: np.ndarray, unit: str) -> Any:
+    chosen = labels.to_numpy()[places]
+    if labels.is_unique and not labels.hasnans:
+        return chosen
+    return [f"{label} ({unit} {place})" for label, place in zip(chosen, places, strict=True)]
 
 
 def _sampled_counts(fitted: Fitted, matrix: Any) -> Counts:

@@ -11,7 +11,9 @@ from torchtopics.cli.commands.embed import write_embeddings
 from torchtopics.cli.commands.topics import print_topics
 from torchtopics.cli.runs import run_corpus, run_settings, topic_model
 from torchtopics.errors import InputError
+from torchtopics.formats.locks import is_vacant
 from torchtopics.formats.options import ReadOptions
+from torchtopics.formats.outputs import REPORT
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
@@ -70,7 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
         model.topic_names = named
     folder = _write_run(model, corpus, arguments)
     print_topics(model)
-    print(f"\nWrote the model, its embeddings and {folder / report.REPORT}.")
+    print(f"\nWrote the model, its embeddings and {folder / REPORT}.")
     return None
 
 
@@ -87,7 +89,7 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError("Say what to change: --merge, --split, --drop, --topics, --rename or --names. Or see --tree.")
     if moves and arguments.topics is not None:
         raise InputError("--topics chooses the merges itself. Leave out --merge, --split and --drop, or do them next.")
-    if (out := arguments.out) and out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if (out := arguments.out) and not is_vacant(out):
         raise InputError(f"{out} exists. Choose another --out: a refined run never replaces another.")
     return None
 

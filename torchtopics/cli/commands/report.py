@@ -8,12 +8,11 @@ from torchtopics.cli import flags, options, sources
 from torchtopics.cli.runs import run_corpus, run_settings, topic_model
 from torchtopics.cli.terminal import say
 from torchtopics.errors import InputError
+from torchtopics.formats.outputs import REPORT
 
 if TYPE_CHECKING:
     from torchtopics.data import Corpus
     from torchtopics.estimators.estimator import TopicEstimator
-
-REPORT = "report.html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -76,6 +76,8 @@ def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) ->
     for saved in (Path(out, RESOLVED), Path(out, sweeps.SWEEP)):
         if arguments.resume and saved.exists():
             settings = read_config(saved, add_arguments) | settings
+    if arguments.resume and not (arguments.data or settings.get("data") or Path(out, sweeps.SWEEP).exists()):
+        raise InputError(f"{out} holds no run to go on with. Check the name, or name DATA to start a run there.")
     if arguments.resume and settings.get("init") and Path(out, RESOLVED).exists():
         settings.setdefault("new_words", False)  # a run that does not say began before a vocabulary could grow
     if arguments.init or settings.get("init"):
