@@ -10,7 +10,7 @@ A step has four parts:
    kernel, which a test holds equal to the guide and the model.
 3. The priors and a model's own weights follow the ELBO's gradient. With theta summed out, the words are one factor of
    their topic counts. alpha and beta take Minka's multiplicative steps, and weights take Adam's.
-4. On about a dozen steps, the ELBO is logged, and on four or more Adam moves the encoder.
+4. On about a dozen steps of a default fit the ELBO is logged, and on some of those Adam moves the encoder.
 """
 
 import time
