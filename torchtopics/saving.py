@@ -17,6 +17,7 @@ from torchtopics.fitted import Fitted
 from torchtopics.formats.matrices import WEIGHTINGS
 from torchtopics.models.base import TopicModel
 from torchtopics.models.randomness import seeded
+from torchtopics.models.wording import Variation
 from torchtopics.ops import kernel_threads
 
 UNSAVED = ("device", "log_dir", "log_columns", "tokenizer")  # the arguments that belong to one machine, or are code
@@ -69,6 +70,8 @@ def restore(
         module = module_class.build(table.shape[1], len(table), arguments, covariates)
     padding = module.topics.table.shape[1] - table.shape[1]
     module.load_state_dict(tensors | {"topics.table": torch.nn.functional.pad(table, (0, padding))})
+    if not all(part.is_sound(len(table)) for part in module.modules() if isinstance(part, Variation)):
+        raise ValueError("its groups' wording is out of range")
     facts = list(description["history"]), description["fingerprint"], np.array(description["validation_rows"], np.int64)
     fitted = Fitted(
         description["model"], arguments, module.eval(), lexicon, weighting, covariates, *facts, classes=classes

@@ -63,6 +63,8 @@ def test_awkward_names(table):
         "log(party)",
         "log(day - day)",
         "C(day):C(log)",
+        "bs(day, df=100):bs(day, df=99):bs(log, df=100):bs(log, df=99)",
+        "*".join("(" + "+".join(f"I(day+{6 * i + j})" for j in range(6)) + ")" for i in range(10)),
     ],
 )
 def test_refused(table, formula, tmp_path, monkeypatch):

@@ -152,10 +152,13 @@ def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.nd
     values[:, (place := structure.columns.index(labels))] = 0
     structure.note_missing(values)
     warn_of_empty(corpus.counts)
+    worded = [i - len(structure.roles) for i, one in enumerate(structure.roles.values()) if one.name == labels.name]
 
     def chances(batch: Counts) -> torch.Tensor:
         nonlocal done
         own, done = values[done : done + len(batch)], done + len(batch)
+        if batch.covariates is not None:
+            batch.covariates[:, worded] = -1  # the label must not choose the wording that it is predicted from
         evidence, logs = module.evidence(batch), []  # type: ignore[operator]
         for label, size in enumerate(labels.sizes):
             own[:, place] = label

@@ -5,6 +5,7 @@ checked to hold only columns, constants, arithmetic and `FUNCTIONS` before it ge
 """
 
 import ast
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from torchtopics.formats.columns import find_column, require_column
 FUNCTIONS = ("bs", "cr", "cc", "poly", "log", "log1p", "log2", "log10", "exp", "sqrt", "center", "scale", "C", "I")
 MAX_COLUMNS = 4096
 _MOST_CHARACTERS, _MOST_CROSSINGS, _MOST_DEGREES = 1000, 10, 100
+_MOST_EXPANDED = 4 * MAX_COLUMNS  # terms, before those that repeat are dropped
 _NAME = re.compile(r"""`([^`]+)`|"[^"]*"|'[^']*'|(?<![\w.])([^\W\d][\w.]*)(?![\w.]|\s*(?:\(|=(?!=)))""")
 _ARITHMETIC = ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub, ast.UAdd
 _COMPARISONS = ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE
@@ -29,6 +31,18 @@ _PLAIN = ast.Expression, ast.Load, ast.Constant, ast.keyword, ast.UnaryOp, *_ARI
 def formula_columns(formula: str, available: Sequence[Any]) -> list[str]:
     """The columns that a formula names, as they are spelled among those `available`."""
     return _parse(formula, available)[1]
+
+
+def grouped_columns(formula: str, available: Sequence[Any]) -> list[str]:
+    """The columns that stand in C(). Groups of anything else are refused, since a model keeps only its columns'."""
+    terms, columns = _parse(formula, available)
+    parts = " ".join({factor.expr for term in terms for factor in term.factors})
+    if re.search(r"\bC\((?!_c\d+_\))", parts):
+        raise InputError(
+            f"In the formula {formula!r}, C() takes only a column's name. Make a column of those groups, or write a "
+            "comparison as I(x > 3)."
+        )
+    return [columns[int(number)] for number in re.findall(r"\bC\(_c(\d+)_\)", parts)]
 
 
 @dataclass(frozen=True)
@@ -86,6 +100,7 @@ class Design:
 def _parse(formula: str, available: Sequence[Any]) -> tuple[Any, list[str]]:
     """formulaic's terms, with a constant, over the names _c0_, _c1_ and so on; and the columns that those stand for."""
     from formulaic import Formula, SimpleFormula
+    from formulaic.parser import DefaultFormulaParser
 
     if not isinstance(formula, str) or len(formula) > _MOST_CHARACTERS:
         raise InputError(f'A formula is a text of at most {_MOST_CHARACTERS:,} characters, such as "party + bs(year)".')
@@ -101,13 +116,14 @@ def _parse(formula: str, available: Sequence[Any]) -> tuple[Any, list[str]]:
 
     is_name = find_column(available, formula) is not None
     text = _NAME.sub(renamed, f"`{formula}`" if is_name else formula.strip().removeprefix("~"))
-    if _could_explode(text):
-        raise InputError(f"The formula {formula!r} has too many interactions, or a power over 3. Write out a:b.")
     try:
-        terms = Formula(f"({text}) + 1")
+        is_large = _could_explode(text) or _n_terms(DefaultFormulaParser().get_ast(f"({text}) + 1")) > _MOST_EXPANDED
+        terms = None if is_large else Formula(f"({text}) + 1")
     except Exception as error:  # its parser raises many kinds
         cause = re.sub(r"_c(\d+)_", lambda match: columns[int(match[1])], str(error).splitlines()[0])
         raise InputError(f"The formula {formula!r} cannot be read: {cause}") from error
+    if is_large:
+        raise InputError(f"The formula {formula!r} has too many interactions, or a power over 3. Write out a:b.")
     if not isinstance(terms, SimpleFormula) or not any(term.degree for term in terms):
         raise InputError(f'The formula {formula!r} must be a sum of columns, with no left side, such as "party + age".')
     for factor in {factor for term in terms for factor in term.factors}:
@@ -122,6 +138,16 @@ def _could_explode(text: str) -> bool:
         or len(re.findall(r"(?<!_c\d_)(?<!_c\d\d_)(?:\*\*|\^)", text.replace(" ", ""))) > 1
         or not all(re.match(r"[0-3]\b", power) for power in re.findall(r"(?:\*\*|\^)\s*(\S+)", text))
     )
+
+
+def _n_terms(node: Any) -> float:
+    """At least as many terms as any step makes in expanding a node of formulaic's syntax tree."""
+    if not hasattr(node, "operator"):
+        return 1.0
+    sizes, symbol = list(map(_n_terms, node.args)), node.operator.symbol
+    if symbol in ("**", "^"):
+        return float(sizes[0] ** max(1, float(str(node.args[1]))))
+    return math.prod(sizes) if symbol == ":" else sum(sizes) + math.prod(sizes) * (symbol == "*")
 
 
 def _check_part(formula: str, part: str) -> None:
@@ -154,11 +180,16 @@ def _check_part(formula: str, part: str) -> None:
 
 
 def _check_size(formula: str, terms: Any, table: pd.DataFrame) -> None:
-    """Refuse too many groups before their columns are made."""
+    """Refuse too many groups, or products of splines, before their columns are made."""
+    from formulaic import Formula
+
     sizes = {f"_c{i}_": values.nunique() for i, (_, values) in enumerate(table.items())}
     sizes = {f"C({name})": size for name, size in sizes.items()} | {
         name: size for (name, size), kind in zip(sizes.items(), table.dtypes, strict=True) if kind == "category"
     }
+    for part in {one.expr for term in terms if term.degree > 1 for one in term.factors} - sizes.keys():
+        if "(" in part:
+            sizes[part] = _evaluate(formula, Formula(f"0 + {{{part}}}"), table, ensure_full_rank=False).shape[1]
     if (size := sum(np.prod([float(sizes.get(one.expr, 1)) for one in term.factors]) for term in terms)) > MAX_COLUMNS:
         raise _too_wide(formula, int(size) - 1)
 

@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ import scipy.sparse
 from torchtopics.data import dates
 from torchtopics.data.corpus import Corpus
 from torchtopics.data.covariates import typed
-from torchtopics.data.formula import Design, formula_columns
+from torchtopics.data.formula import Design, formula_columns, grouped_columns
 from torchtopics.data.periods import in_periods
 from torchtopics.data.variables import categories, read_numbers, tidy, variables, without_placeholders
 from torchtopics.errors import InputError, warn
@@ -23,6 +24,7 @@ from torchtopics.formats.columns import find_column, list_names, require_column
 ROLES = ("batch", "content", "time")  # in the order in which they explain a word
 MAX_GROUPS = 1000
 _KEPT_NUMBERS = 241  # of a column, from which a spline's knots follow
+_SHOWS_ORDER = re.compile(r"(\d\d?\D)?(1[3-9]|2\d|3[01])\D(\d\d?\D)?\d{4}")  # as 31/1/2024 and 1/31/2024 do
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,14 @@ class Column:
         kind: "groups", "numbers" or "dates".
         values: The groups; or, rising, the starts of the periods or some quantiles. A period's day is an ISO text.
         sizes: The training documents of each group or period.
+        example: A date as it was written, which shows whether the day or the month comes first.
     """
 
     name: str
     kind: str
     values: list[Any]
     sizes: list[int]
+    example: str | None = None
 
     @classmethod
     def of(cls, values: pd.Series, kind: str = "groups") -> "Column":
@@ -46,6 +50,10 @@ class Column:
         levels = groups.categories.strftime("%Y-%m-%d") if kind == "dates" else groups.categories
         plain = [level if isinstance(level, str | int | float) else str(level) for level in levels.tolist()]
         return cls(str(values.name), kind, plain, np.bincount(groups.codes[groups.codes >= 0]).tolist())
+
+    def with_example(self, written: pd.Series) -> "Column":
+        texts = written.unique() if self.kind == "dates" and written.dtype.kind != "M" else ()
+        return replace(self, example=next((one for one in map(str, texts) if _SHOWS_ORDER.match(one)), None))
 
     @property
     def levels(self) -> Sequence[Any]:
@@ -66,6 +74,9 @@ class Column:
         """(documents,) NaN where missing. Dates are in years since 1970."""
         known = without_placeholders(values)
         if self.kind == "dates" and known.count():
+            if self.example and date_format is None and known.dtype.kind != "M":
+                with suppress(InputError):  # then they are written in another way, which must be clear by itself
+                    return dates.in_years(dates.read_dates(pd.Series([*known, self.example])))[:-1]
             return dates.in_years(dates.read_dates(known, date_format))
         numbers = read_numbers(known)
         if (odd := known.notna().to_numpy() & ~np.isfinite(numbers)).any():
@@ -128,7 +139,17 @@ class Structure:
             return None
         columns = [Column(**column) for column in saved["columns"]]
         roles = {role: Column(**saved["roles"][role]) for role in ROLES if role in saved["roles"]}
-        return cls(**saved | {"columns": columns, "roles": roles})
+        structure = cls(**saved | {"columns": columns, "roles": roles})
+        counted = [*roles.values(), *(column for column in columns if column.kind == "groups")]
+        if (
+            any(len(column.sizes) != len(column.values) for column in counted)
+            or any(len(column.values) > MAX_GROUPS for column in roles.values())
+            or not len(structure.centres) == len(structure.spans) == len(structure.names) - 1 - len(roles)
+            or not np.isfinite([structure.centres, structure.spans]).all()
+            or min(structure.spans, default=1) <= 0
+        ):
+            raise ValueError("what it keeps of its columns does not fit together")
+        return structure
 
     def to_json(self) -> dict[str, Any]:
         return {"structure": asdict(self)}
@@ -251,14 +272,15 @@ def _note_gaps(columns: Iterable[Column], gaps: np.ndarray, what: str) -> None:
 
 
 def _spelling(value: Any) -> str:
-    """One for 1, 1.0 and "1", since files differ in which they give."""
-    return re.sub(r"^(-?\d+)\.0$", r"\1", tidy(str(value)))
+    """One for 1, 1.0 and "1", and one for True and "TRUE", since files differ in which they give."""
+    text = tidy(str(value))
+    return text.title() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0$", r"\1", text)
 
 
 def _labels(column: Column) -> list[str]:
     labels = list(map(str, column.values))
     if len(set(map(_spelling, labels))) < len(labels):
-        raise InputError(f"{column.name!r} has a group both as a number and as a text. Give the column one type.")
+        raise InputError(f"{column.name!r} writes a group in two ways, as 1 and '1.0' do. Give the column one type.")
     return labels
 
 
@@ -273,7 +295,7 @@ def _role(corpus: Corpus, role: str, arguments: Mapping[str, Any]) -> Column:
     table = variables(corpus, corpus.columns[[require_column(list(corpus.columns), name, role)]], role)
     if role == "time":
         values = in_periods(table, arguments.get("freq"), arguments.get("date_format"), needed=True).iloc[:, 0]
-        column = Column.of(values, "dates" if values.dtype.kind == "M" else "numbers")
+        column = Column.of(values, "dates" if values.dtype.kind == "M" else "numbers").with_example(table.iloc[:, 0])
     else:
         _labels(column := Column.of(table.iloc[:, 0]))
     size, kind = len(column.values), "periods" if role == "time" else "groups"
@@ -292,15 +314,15 @@ def _role(corpus: Corpus, role: str, arguments: Mapping[str, Any]) -> Column:
 def _formula_columns(corpus: Corpus, formula: str, date_format: str | None) -> list[Column]:
     available = list(corpus.columns)
     table = variables(corpus, corpus.columns[formula_columns(formula, available)], "prevalence")
-    as_groups = [find_column(list(table), name) for name in re.findall(r"\bC\(\s*`?([^()`]+?)`?\s*\)", formula)]
     written = date_format if dates.date_columns(table, False) else None  # or else it is the format of `time`
-    table, columns = typed(table, dict.fromkeys(filter(None, as_groups)), written), []
-    for name, values in table.items():
+    read, columns = typed(table, dict.fromkeys(grouped_columns(formula, list(table))), written), []
+    for name, values in read.items():
         if values.nunique() < 2:
             raise InputError(f"{name!r} is the same for every document, so it can have no effect. Leave it out.")
         if values.dtype == "category":
             columns.append(Column.of(values))
         else:
             kept = np.nanquantile(values, np.linspace(0, 1, _KEPT_NUMBERS))
-            columns.append(Column(str(name), "dates" if name in table.attrs["units"] else "numbers", kept.tolist(), []))
+            kind = "dates" if name in read.attrs["units"] else "numbers"
+            columns.append(Column(str(name), kind, kept.tolist(), []).with_example(table[name]))
     return columns

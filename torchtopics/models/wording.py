@@ -104,6 +104,16 @@ class Variation(nn.Module):
         self.counts, self.pairs = resizing.counts(self.counts, self.words)[stay], self.pairs[stay]
         self.exposures, self.norms = resizing.amounts(self.exposures), resizing.means(self.norms)
 
+    def is_sound(self, n_words: int) -> bool:
+        """Whether loaded tensors could have come from a fit."""
+        ends = self.pairs.new_tensor([-1, n_words * self.n_groups])
+        return bool(
+            (self.pairs.diff(prepend=ends[:1], append=ends[1:]) > 0).all()
+            and all((part >= 0).all() for part in (self.counts, self.exposures, self.norms, self.strengths))
+            and self.strengths[:2].min() > 0
+            and self.strengths[2] < 1
+        )
+
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
         size = len(state_dict[f"{prefix}pairs"])
         self.pairs, self.counts = self.pairs.new_zeros(size), self.counts.new_zeros(size, self.counts.shape[1])

@@ -91,20 +91,19 @@ def _breakdown(fitted: Fitted, corpus: Corpus, groups: pd.Series, dated: bool) -
     )
     firsts = table.iloc[::n_topics]
     values, sizes = firsts.iloc[:, 0].astype(groups.dtype), firsts["documents"].to_numpy()
-    note = (
-        f"This topic’s mean share of a document in each {'period' if dated else 'group'}, "
-        f"with its {table.attrs['confidence']:.0%} confidence interval."
-    )
-    kept, thin = np.arange(len(sizes)), sizes < _THIN_PERIOD
+    kept, thin, note = np.arange(len(sizes)), sizes < _THIN_PERIOD, ""
     if dated and 0 < sizes[thin].sum() < sizes.sum() / 50:  # a few stray dates would stretch the axis
         kept = kept[~thin]
         note += f" Periods with fewer than {_THIN_PERIOD} documents are left out."
     elif not dated and len(sizes) > _SHOWN_GROUPS:
         kept = np.sort(np.argsort(-sizes, kind="stable")[:_SHOWN_GROUPS])
         note += f" These are the {len(kept)} largest groups of {len(sizes):,}."
+    kind, lacking = "period" if dated else "group", firsts["low"].isna().to_numpy()[kept]
+    promise = f", with its {table.attrs['confidence']:.0%} confidence interval" * (not lacking.all())
+    note = f" A {kind} with a single document or source has no interval." * bool(lacking.any()) + note
     return {
         "column": str(groups.name),
-        "note": note,
+        "note": f"This topic’s mean share of a document in each {kind}{promise}.{note}",
         "labels": labels(values.iloc[kept]),
         "places": ((values - values.iloc[0]) / (1 if is_number else pd.Timedelta(days=1))).iloc[kept].tolist()
         if dated

@@ -1,0 +1,81 @@
+"""Columns as other files write them, labels that must stay hidden, and saved models that do not fit together."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from torchtopics import LDA, Corpus, InputError, load
+from torchtopics.data.structure import Structure
+from torchtopics.report.breakdowns import breakdowns, groups_of
+
+
+def documents(**columns):
+    table = pd.DataFrame(columns)
+    return Corpus.from_counts(np.ones((len(table), 2)), ["a", "b"], table)
+
+
+@pytest.fixture(scope="module")
+def model(draw_worded):
+    corpus = draw_worded(content=0.5, n_docs=300).corpus
+    return LDA(4, prevalence="party", content="party", effort=0.1, random_state=0).fit(corpus), corpus
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y"])
+def test_new_dates_are_in_the_order_of_the_training_dates(form):
+    days = pd.date_range("2020-01-01", periods=200)
+    structure = Structure.learn(
+        documents(date=days.strftime(form)), {"time": "date", "freq": "month", "prevalence": "date"}
+    )
+    for written in (days[62].strftime(form), days[63].strftime(form), "2020-03-04", days[63]):
+        assert structure.places(documents(date=[written, None])).tolist() == [[2], [-1]]
+        assert structure.values(documents(date=[written]))[0, 0] == pytest.approx(50.17, abs=0.01)
+
+
+def test_booleans_match_as_any_file_spells_them():
+    structure = Structure.learn(documents(treated=[True, False] * 2), {"content": "treated"})
+    assert structure.places(documents(treated=["TRUE", "false"])).tolist() == [[1], [0]]
+
+
+def test_groups_of_an_expression_are_refused():
+    corpus = documents(**{"day (n)": range(50)})
+    with pytest.raises(InputError, match="only a column's name"):
+        Structure.learn(corpus, {"prevalence": "C(`day (n)` % 7)"})
+    assert Structure.learn(corpus, {"prevalence": "C(`day (n)`)"}).columns[0].values == list(range(50))
+
+
+def test_a_label_plays_no_part_in_its_own_prediction(model):
+    model, corpus = model
+    swapped = Corpus.from_counts(corpus.counts, corpus.vocabulary, corpus.columns.assign(party=model.classes_[0]))
+    np.testing.assert_array_equal(model.predict_proba(swapped), model.predict_proba(corpus))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda one, _: one.pairs.add_(10**6),
+        lambda one, _: one.pairs.copy_(one.pairs.flip(0)),
+        lambda one, _: one.counts.neg_(),
+        lambda one, _: one.strengths.fill_(1),
+        lambda _, structure: structure.spans.pop(),
+        lambda _, structure: structure.columns[0].values.pop(),
+        lambda _, structure: vars(structure).update(formula="party + open('made', 'w')"),
+    ],
+)
+def test_an_inconsistent_saved_model_is_refused(model, damage, tmp_path):
+    broken = copy.deepcopy(model[0])
+    damage(broken.module_.structure.wording["content"], broken.record.covariates)
+    broken.save(tmp_path / "model")
+    with pytest.raises(InputError, match=r"altered|cannot be used"):
+        load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("years", "promised", "excused"), [([1, 2, 3], False, True), ([1, 1, 2], True, True), ([1, 1, 2, 2], True, False)]
+)
+def test_a_chart_promises_only_the_intervals_that_it_has(model, years, promised, excused):
+    model, few = model[0], model[1][: len(years)]
+    few = Corpus.from_counts(few.counts, few.vocabulary, few.columns.assign(year=years))
+    (chart,) = breakdowns(model.record, few, groups_of(few, ["year"], None, None))
+    assert ("confidence interval" in chart["note"], "no interval" in chart["note"]) == (promised, excused)
