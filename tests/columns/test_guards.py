@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from torchtopics import LDA, Corpus, InputError, load
 from torchtopics.data.structure import Structure
@@ -79,3 +80,12 @@ def test_a_chart_promises_only_the_intervals_that_it_has(model, years, promised,
     few = Corpus.from_counts(few.counts, few.vocabulary, few.columns.assign(year=years))
     (chart,) = breakdowns(model.record, few, groups_of(few, ["year"], None, None))
     assert ("confidence interval" in chart["note"], "no interval" in chart["note"]) == (promised, excused)
+
+
+def test_one_groups_wording_is_the_same_alone_and_among_others(model):
+    one = copy.deepcopy(model[0].module_.structure.wording["content"])
+    one.strengths.copy_(torch.tensor([1, 1, 0.6]))
+    groups, words, chances = torch.tensor([-1, 0, 1]), one.words[:1].expand(3), torch.full((3, 4), 0.01)
+    alone = torch.cat([one(groups[[i]], words[[i]], chances[[i]]) for i in range(3)])
+    torch.testing.assert_close(alone, one(groups, words, chances))
+    assert (alone[0] == 1).all() and (alone[1] != alone[2]).any()

@@ -15,6 +15,8 @@ from torchtopics.fitted import Fitted, warn_of_empty
 from torchtopics.formats.columns import require_column, unique_names
 from torchtopics.ops import Counts, kernel_threads
 
+_DESIGN_ROWS = 1 << 16  # made at a time, since each call of the formula is slow
+
 
 def components_for(fitted: Fitted, value: Any) -> np.ndarray:
     """(K, V) the topics as one group or period words them. A date or a number goes to the period that holds it.
@@ -160,11 +162,12 @@ def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.nd
         if batch.covariates is not None:
             batch.covariates[:, worded] = -1  # the label must not choose the wording that it is predicted from
         evidence, logs = module.evidence(batch), []  # type: ignore[operator]
-        for label, size in enumerate(labels.sizes):
-            own[:, place] = label
-            logs.append(
-                evidence(torch.from_numpy(structure.prior_reader(own)(slice(None))).to(batch.values)) + np.log(size)
-            )
+        for some in np.array_split(np.arange(len(labels.sizes)), 1 + len(own) * len(labels.sizes) // _DESIGN_ROWS):
+            stacked = np.tile(own, (len(some), 1))
+            stacked[:, place] = some.repeat(len(own))
+            read = structure.prior_reader(stacked)
+            for label, rows in zip(some, np.arange(len(stacked)).reshape(len(some), len(own)), strict=True):
+                logs.append(evidence(torch.from_numpy(read(rows)).to(batch.values)) + np.log(labels.sizes[label]))
         return torch.stack(logs, 1).double().softmax(1)
 
     return fitted.by_batch(corpus, chances, "population").reshape(len(corpus), len(labels.values))

@@ -27,8 +27,10 @@ def best_strengths(one: Variation, halves: Tensor, prior: Tensor, role: str) -> 
 
     def score(for_words: float, for_topics: float, decay: float) -> float:
         if decay not in smoothed:
+            smoothed.clear()  # with many periods, each entry is large
             weights = neighbours(n_groups, decay, halves.device)
-            smoothed[decay] = weights @ counts, chances * (weights @ totals)
+            near, near_totals = (weights @ counts, weights @ totals) if decay else (counts, totals)
+            smoothed[decay] = near, chances * near_totals
         factors = multipliers(*smoothed[decay], for_words, for_topics)
         return float((others * factors.log() - rates * (factors - 1)).sum())
 

@@ -32,10 +32,10 @@ def multipliers(observed: Tensor, expected: Tensor, for_words: Any, for_topics: 
     return (observed + shape).div_(shape.addcmul_(expected, by_word)).mul_(by_word)
 
 
-def neighbours(n_groups: int, decay: float, device: torch.device) -> Tensor:
-    """(G, G) the weight of one period's counts in another."""
+def neighbours(n_groups: int, decay: float, device: torch.device, rows: slice = slice(None)) -> Tensor:
+    """(G, G) the weight of one period's counts in another, or some `rows` of that."""
     places = torch.arange(n_groups, device=device)
-    weights = decay ** (places[:, None] - places).abs().float()
+    weights = decay ** (places[rows, None] - places).abs().float()
     return weights * (weights >= _LEAST_WEIGHT)
 
 
@@ -69,16 +69,17 @@ class Variation(nn.Module):
         """(rows, K) w r for any pairs, given their shared `chances` (rows, K). It is 1 for the group -1."""
         for_words, for_topics, decay = self.strengths.tolist()
         reach = int(math.log(_LEAST_WEIGHT) / math.log(decay)) if decay else 0
-        weights, known = neighbours(self.n_groups, decay, words.device), groups >= 0
+        low, high = (max(0, int(end)) for end in groups.aminmax()) if len(groups) else (0, 0)
+        weights, known = neighbours(self.n_groups, decay, words.device, slice(low, high + 1)), groups >= 0
         first = torch.searchsorted(self.pairs, words * self.n_groups + (groups - reach).clamp_min(0))
         last = torch.searchsorted(self.pairs, words * self.n_groups + (groups + reach + 1).clamp_max(self.n_groups))
         sizes = (last - first) * known
         offsets, rows = nn.functional.pad(sizes.cumsum(0), (1, 0)), torch.repeat_interleave(sizes)
         near = (first - offsets[:-1])[rows] + torch.arange(len(rows), device=rows.device)
-        parts = weights[groups[rows], self.pairs[near] % self.n_groups]
+        parts = weights[groups[rows] - low, self.pairs[near] % self.n_groups]
         observed = Counts(offsets, near, parts, len(self.pairs)).weighted_sum(parts, self.counts)
         exposures = nn.functional.pad(weights @ self.exposures, (0, 0, 0, 1))
-        return multipliers(observed, exposures[groups].mul_(chances), for_words, for_topics)
+        return multipliers(observed, exposures[groups - low].mul_(chances), for_words, for_topics)
 
     @property
     def words(self) -> Tensor:
