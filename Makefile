@@ -18,7 +18,7 @@ test: $(RUN)
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
-	$(RUN) -m pytest
+	$(RUN) -m pytest --numprocesses 2 --dist loadfile
 
 # The oldest releases that pyproject.toml allows, in an environment of its own. Old ones have wheels only for old
 # Pythons: make test-lowest PYTHON=python3.11

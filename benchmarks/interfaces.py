@@ -1,20 +1,16 @@
 """Time each way of using torchtopics on a small and a large corpus, beside a peer where there is one.
 
-python benchmarks/interfaces.py DATA_FOLDER [--parts python commands embedding kernels]
+python benchmarks/interfaces.py DATA_FOLDER [--parts python commands embedding scaling]
 """
 
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-import numpy as np
 import scipy.sparse
 import torch
 from common import CORES, FILES, parts_parser, read_split, timed
@@ -24,9 +20,9 @@ from sklearn.neighbors import NearestNeighbors
 
 from torchtopics import LDA, Corpus, load
 from torchtopics.inference.elbo import elbo_terms
-from torchtopics.models.encoder import N_SWEEPS, SweepEncoder
+from torchtopics.models.encoder import SweepEncoder
 from torchtopics.models.randomness import seeded
-from torchtopics.ops import Counts, cpu, simd, threads
+from torchtopics.ops import Counts
 
 SMALL, LARGE = "gadarian/gadarian.csv", FILES["20newsgroups"]
 COMMAND = [sys.executable, "-c", "from torchtopics.cli import main; raise SystemExit(main())"]
@@ -75,7 +71,7 @@ def python_on(path: Path, n_topics: int, scratch: Path) -> None:
     show("report", lambda: model.report(scratch / "report.html", corpus))
     show("recommend for a tenth", lambda: model.recommend(test.counts))
     show(
-        "similar, embedding the corpus too",
+        "similar",
         lambda: model.similar(0, corpus),
         sklearn=lambda: (
             NearestNeighbors(n_neighbors=10, metric="cosine").fit(corpus.counts).kneighbors(corpus.counts[0])
@@ -125,50 +121,20 @@ def embedding(data: Path, scratch: Path) -> None:
     show("fit", lambda: model.fit(split.train), tenfold=lambda: model.fit(tenfold))
 
 
-@threads.kernel
-def multiply_adds(rounds: int, out: Any) -> None:
-    """Twelve independent chains in registers, which is as many operations as a core can do."""
-    x = simd.load(simd.address(out), 0)
-    a, b, c, d, e, f = x + 1, x + 2, x + 3, x + 4, x + 5, x + 6
-    g, h, i, j, k, m = x + 7, x + 8, x + 9, x + 10, x + 11, x + 12
-    for _ in range(rounds):
-        a, b, c, d, e, f = a * x + x, b * x + x, c * x + x, d * x + x, e * x + x, f * x + x
-        g, h, i, j, k, m = g * x + x, h * x + x, i * x + x, j * x + x, k * x + x, m * x + x
-    simd.store(simd.address(out), 16, a + b + c + d + e + f + g + h + i + j + k + m)
-
-
-@patch.object(LDA.module_class, "searches", False)
-def kernels(data: Path, scratch: Path) -> None:
-    """In a fit without the search, whose steps are all alike."""
-    rounds, out = 50_000_000, np.full(32, 0.5, np.float32)
-    limit = CORES * rounds * 12 * 32 / timed(lambda: multiply_adds(rounds, out), 3)[1]
-    print(f"  the cores' limit is {limit / 1e9:.0f} GFLOP/s")
-    counts, launch, inside = read_split(data, "20newsgroups").train, cpu.launch, Counter()
-
-    def clocked(kernel: Any, *arguments: Any) -> None:
-        began = time.perf_counter()
-        launch(kernel, *arguments)
-        inside[kernel.__name__] += time.perf_counter() - began
-
-    for n_topics in (50, 200):
-        model = LDA(n_topics, random_state=0, device="cpu").fit(counts)
-        inside.clear()
-        with patch.object(cpu, "launch", clocked):
-            seconds = timed(lambda model=model: model.fit(counts))[1]
-        # A sweep is two multiply-adds for each non-zero and topic. The update reads and writes the whole table.
-        useful = 15 * counts.nnz * N_SWEEPS * 4 * n_topics / inside["encode"]
-        moved = 240 * 2 * model.module_.topics.table.nbytes / inside["update"]
-        table = np.ones(model.module_.topics.table.shape, np.float32)
-        streamed = CORES * 2 * table.nbytes / timed(lambda table=table: np.negative(table, table), 9)[1]
-        print(
-            f"  K = {n_topics}: {seconds:.2f} s, {1 - inside.total() / seconds:.0%} outside the kernels. "
-            f"Sweeps: {inside['encode']:.2f} s, {useful / 1e9:.0f} GFLOP/s, {useful / limit:.0%} of the limit. "
-            f"Update: {inside['update']:.2f} s, {moved / 1e9:.0f} GB/s, {moved / streamed:.0%} of a bare pass's."
-        )
+def scaling(data: Path, scratch: Path) -> None:
+    """Fits of 20 Newsgroups on one thread and on all, and with ten times the topics."""
+    split = read_split(data, "20newsgroups")
+    LDA(200, effort=0.1, device="cpu").fit(split.train[:2000])
+    for n_topics, effort, n_threads in [(50, 1, 1), *((k, e, CORES) for e in (1, 0.2) for k in (50, 100, 1000))]:
+        torch.set_num_threads(n_threads)
+        model = LDA(n_topics, effort=effort, random_state=0, device="cpu")
+        seconds = timed(lambda model=model: model.fit(split.train), 1 if n_topics > 100 else 5)[1]
+        perplexity = model.perplexity(split.observed + split.held_out)
+        print(f"  K = {n_topics}, effort {effort}, {n_threads} threads: {seconds:.2f} s, perplexity {perplexity:.0f}")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (python, commands, embedding, kernels)}
+    parts = {part.__name__: part for part in (python, commands, embedding, scaling)}
     arguments = parts_parser(__doc__, parts).parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts:

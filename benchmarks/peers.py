@@ -107,12 +107,12 @@ def table(arguments: argparse.Namespace) -> None:
     for name, n_topics in CASES:
         split, rows = read_split(arguments.data, name), {}
         ours(split.train[:200], n_topics)
-        for kind in (LDA, GammaPoisson):
-            fits = (ours(split.train, n_topics, seed=seed, kind=kind) for seed in range(3))
-            rows[kind.__name__] = pd.DataFrame(score(split, *fit) for fit in fits).median().to_dict()
+        for label, kind, effort in ("LDA", LDA, 1), ("GammaPoisson", GammaPoisson, 1), ("LDA, effort 0.2", LDA, 0.2):
+            fits = (ours(split.train, n_topics, effort, seed, kind) for seed in range(3))
+            rows[label] = pd.DataFrame(score(split, *fit) for fit in fits).median().to_dict()
         rows |= {peer.__name__: score(split, *peer(split.train, n_topics)) for peer in (tomotopy, topica)}
         scores = pd.DataFrame(rows).T
-        scores["ratio"] = scores["seconds"].iloc[2:].min() / scores["seconds"]
+        scores["ratio"] = scores["seconds"].iloc[3:].min() / scores["seconds"]
         print(f"\n{name}, K = {n_topics}, {split.train.sum():,} tokens\n{scores.round(3)}", flush=True)
 
 

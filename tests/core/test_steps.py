@@ -1,5 +1,7 @@
 """Whole steps on the CPU, against the reference: one, many in one call, stacked, and held to the leading topics."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -53,6 +55,15 @@ def test_the_leading_topics_explain_a_document_as_all_do(planted):
     assert (found - wanted).abs().sum() < 0.15 * wanted.sum()
     torch.testing.assert_close(ours.sum(1), theirs.sum(1), rtol=1e-3, atol=0)  # no token is lost
     assert (ours - theirs).abs().sum() < 0.15 * (theirs - 0.7 * table).sum()
+
+
+@pytest.mark.parametrize("weight", [1, 0.1])
+def test_documents_of_one_word_lose_no_token_among_many_topics(planted, weight):
+    counts, table, totals, step = setting(planted(500, 1000, 200, length=1))
+    before, step = table.clone(), replace(step, prior=step.prior / 10)
+    cpu.step(Counts.of(weight * counts), table, totals, step, 1)
+    added = (table - 0.7 * before).double().sum() - 0.3 * 0.02 * 1000 * 200
+    assert float(added) == pytest.approx(0.3 * 3 * 500 * weight, rel=0.005)
 
 
 def test_stacked_fits_keep_to_their_own_tables(planted):

@@ -185,7 +185,7 @@ def step(counts: Counts, table: Tensor, totals: Tensor, settings: Step, seed: in
 def steps(division: Division, table: Tensor, totals: Tensor, settings: Step, plan: np.ndarray) -> Tensor:
     """Many of `step` in one call, which holds no lock that other threads need. `plan` is that of `cpu_steps.steps`.
 
-    Returns the sum of the tables that it marks.
+    All documents share its prior and gain. Returns the sum of the tables that the plan marks.
     """
     _check(division.counts, division.counts.offsets[1:], table)
     summed, words = new_table(len(table), table.shape[1], table.device), division.words

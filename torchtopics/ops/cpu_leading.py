@@ -128,9 +128,12 @@ def sweep_and_draw(document: Any, table: Any, width: int, rows: Any, settings: A
         counts[chosen[j]] = theta[j] * slopes[j]
 
     draw(counts, all_scales, all_priors, shrink, seed, width, start)
-    kept = 0
+    drawn, kept = splat(0), 0
     for k in range(0, width, LANES):
-        bits = lanes_less(_NEGLIGIBLE * load(all_scales, k), load(start, k))
+        drawn = drawn + load(start, k) / (load(all_scales, k) + 1e-30)
+    least = min(_NEGLIGIBLE, total(drawn) * min(1e-3, 0.5 / width))  # a short document draws little in all
+    for k in range(0, width, LANES):
+        bits = lanes_less(least * load(all_scales, k), load(start, k))
         while bits:
             chosen[kept], draws[kept] = k + lowest_bit(bits), start[k + lowest_bit(bits)]
             kept, bits = kept + 1, bits & (bits - 1)
