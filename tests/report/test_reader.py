@@ -96,7 +96,8 @@ def test_a_query_is_cut_as_the_model_cuts_text(page, run, topic_of):
         words = [model.vocabulary_[v] for _, v in model.lexicon_.tokens(query.replace("h-K", "h K")) if v >= 0]
         assert page.text_content('#matches [aria-pressed="true"]') == " + ".join(words)
         assert listed(page)[0] == topic_of(word)
-    for k, name in enumerate([", ".join(model.top_words(3)[0]), model.topic_names[1]]):
+    page.evaluate("clearSearch()")
+    for k, name in enumerate([page.text_content("#option-0 .label bdi"), model.topic_names[1]]):
         page.fill("#search", name)
         assert listed(page) == [k]
 

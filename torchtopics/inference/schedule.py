@@ -132,7 +132,8 @@ class Schedule:
             n_averaged=min(n_steps // 3, 64),
             averaging_power=2 * (2 - self.brevity),  # short documents gain from a longer average
             n_revivals=0,
-            n_encoder_steps=round(min(24, max(2, 12 * effort, tokens / _TOKENS_A_LOOK))),
+            # A run that is cut short needs the last of its curve, to tell that it was.
+            n_encoder_steps=round(min(24, max(4 if effort < QUICK else 2, 12 * effort, tokens / _TOKENS_A_LOOK))),
             encoder_every=max(1, round(3 * min(1, effort**0.7))),
             encoder_documents=max(32, round(self.encoder_documents * min(1, effort**0.43))),
             learning_rate=0.7,  # its steps are few
