@@ -19,12 +19,16 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from torchtopics.inference.documents import Documents
 
 QUICK = 0.2  # the effort of one quick fit, for the models that search
 BATCH_TOKENS_A_TOPIC = 900  # in a short fit, unless the run's own minibatches have fewer
 MAX_BATCH_TOKENS = 2_000_000
 MAX_BATCH_DOCUMENTS = 65_536
+LEAST_WORDS, WORDS_A_TOPIC = 4096, 16  # of the search
+_USUAL_LEFT_OUT = 0.18  # the part of the tokens that are of other words
 _AMPLE_TOKENS = 22_000  # of a topic
 _TOKENS_A_LOOK = 10_000_000  # a long run takes the ELBO more often, since that then costs nothing beside its steps
 
@@ -106,13 +110,16 @@ class Schedule:
         does a `seeded` one, whose topics are reviewed before the average and the priors begin.
         """
         pace = effort**0.75
-        if effort < 1:  # topics with many tokens each settle sooner
+        if effort < 1:
+            # Topics with many tokens each settle sooner, and the words that the search left out take longer.
             ease = min(1, max(0.75, math.sqrt(_AMPLE_TOKENS * n_topics / documents.n_tokens)))
+            left_out = np.sort(documents.frequencies)[: -max(LEAST_WORDS, WORDS_A_TOPIC * n_topics)].sum()
+            ease *= min(1.2, max(0.8, float(left_out) / documents.n_tokens / _USUAL_LEFT_OUT)) ** (2 - self.brevity)
             pace = effort ** (0.3 / self.brevity) * ease ** min(1, (1 - effort) / (1 - QUICK))
         keeps_steps = seeded or (learns and not self.n_weight_steps)
         n_steps = max(8, round(min(effort / QUICK, max(keeps_steps, 0.6 * pace)) * self.n_steps))
-        # A quick fit has further to go from its search, so its steps are larger, unless documents are short.
-        haste = min(1.8, max(1, effort**-0.4)) ** (2 - self.brevity)
+        # A quick fit has further to go from its search, so its steps are larger.
+        haste = min(1.8, max(1, effort**-0.4))
         step = min(0.25 * haste, self.exploring_step * 2 / 3) * min(1, math.sqrt(200 / n_steps))
         # With few documents to a topic, which ones belong together is chance, and no repair can be judged.
         plenty = min(1, len(documents) / n_topics / 64)

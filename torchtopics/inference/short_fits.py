@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torchtopics.formats.matrices import as_counts, take_rows
 from torchtopics.inference.documents import Documents, halve
-from torchtopics.inference.schedule import Schedule
+from torchtopics.inference.schedule import LEAST_WORDS, WORDS_A_TOPIC, Schedule
 from torchtopics.inference.start import random_topics
 from torchtopics.models.topics import Topics
 from torchtopics.ops import Counts, backend_for, cpu
@@ -19,7 +19,6 @@ from torchtopics.ops.stacking import stacked_steps, visits
 from torchtopics.ops.threads import side_by_side
 
 _LEAST_TOKENS, _TOKENS_A_TOPIC = 3_000_000, 25_000  # of the sample
-_LEAST_WORDS, _WORDS_A_TOPIC = 4096, 16
 _LEAST_JUDGED, _JUDGED_A_TOPIC = 4096, 24  # documents
 _STACKED_FLOATS = 1 << 27  # of the tables that share launches
 _CORRECTION = (1.3, 1.0, 2.0)  # the encoder's p, a and c, between each two of four sweeps
@@ -49,9 +48,7 @@ class Sample:
         part = min(1, max(_LEAST_TOKENS, _TOKENS_A_TOPIC * n_topics) / documents.n_tokens)
         counts = documents.read(documents.sample(max(least[0], round(part * len(documents))), seed + 3))
         worth = np.where(topics.extra_prior.any(1).numpy(force=True), np.inf, documents.frequencies)
-        self.words = np.sort(
-            np.argsort(-worth, kind="stable")[: max(_LEAST_WORDS, _WORDS_A_TOPIC * n_topics, least[1])]
-        )
+        self.words = np.sort(np.argsort(-worth, kind="stable")[: max(LEAST_WORDS, WORDS_A_TOPIC * n_topics, least[1])])
         self.weighting = documents.weighting
         self._hold(as_counts(counts[:, self.words]))
         self.prior = topics.prior[self.words]
