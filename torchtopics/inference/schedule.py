@@ -114,7 +114,8 @@ class Schedule:
             # Topics with many tokens each settle sooner, and the words that the search left out take longer.
             ease = min(1, max(0.75, math.sqrt(_AMPLE_TOKENS * n_topics / documents.n_tokens)))
             left_out = np.sort(documents.frequencies)[: -max(LEAST_WORDS, WORDS_A_TOPIC * n_topics)].sum()
-            ease *= min(1.2, max(0.8, float(left_out) / documents.n_tokens / _USUAL_LEFT_OUT)) ** (2 - self.brevity)
+            if left_out:  # with so few words that it saw them all, a step costs too little to save
+                ease *= min(1.2, max(0.8, float(left_out) / documents.n_tokens / _USUAL_LEFT_OUT)) ** (2 - self.brevity)
             pace = effort ** (0.3 / self.brevity) * ease ** min(1, (1 - effort) / (1 - QUICK))
         keeps_steps = seeded or (learns and not self.n_weight_steps)
         n_steps = max(8, round(min(effort / QUICK, max(keeps_steps, 0.6 * pace)) * self.n_steps))
