@@ -5,9 +5,10 @@ order on each pass. The model is a running average of those steps, and the prior
 documents get up to twice the steps, and large corpora get more minibatches. eta has a mean of 0.07, or less where few
 tokens fall to each topic, and grows with a word's frequency.
 
-At an effort of 0.2 there are 2 or 4 short fits with two sweeps a step, no repair, and 89 larger steps. At 1 there are
-up to 28 fits, up to 6 rounds of repair and 144 steps, and at 5 up to 140, up to 13 and 480. With seed words, or
-weights of its own to learn, a model takes at least 240 steps from an effort of 0.2 up.
+At an effort of 0.2 there are 2 or 4 short fits with two sweeps a step, no repair, and about 90 larger steps: fewer
+where topics have many tokens, and more where the search left many out. At 1 there are up to 28 fits, up to 6 rounds of
+repair and 144 steps, and at 5 up to 140, up to 13 and 480. With seed words, or weights of its own to learn, a model
+takes at least 240 steps from an effort of 0.2 up.
 
 A model that does not search takes 240 steps at an effort of 1. Each topic starts as noise and one random document. In
 the first 70%, large steps explore with a flat prior, and topics that are dead or repeat another restart as half of a
