@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -48,6 +50,12 @@ def test_seeds_and_names_are_saved_and_appear_in_tables(news, tmp_path):
     for bad in (["a", "b"], ["a", "a", "b", "c"], {4: "x"}, {0: " "}, "abcd"):
         with pytest.raises(InputError):
             model.topic_names = bad
+
+
+def test_renaming_a_shallow_copy_leaves_the_model_alone(news):
+    names, other = news.model.topic_names, copy.copy(news.model)
+    other.topic_names = {2: "third"}
+    assert (news.model.topic_names, other.topic_names[2]) == (names, "third")
 
 
 @pytest.mark.filterwarnings("ignore::torchtopics.DataWarning")

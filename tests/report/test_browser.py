@@ -84,7 +84,6 @@ def test_the_keyboard_is_enough(visit, report, model):
     assert page.get_attribute("#topics", "aria-activedescendant") == "option-1"
     for key in ("End", *["Tab"] * 4, "End", "Tab", "Enter"):  # past three buttons to the slider, then a word
         page.keyboard.press(key)
-        page.evaluate("new Promise(requestAnimationFrame)")  # a reader is slower than a frame, also on a busy machine
     assert page.text_content("#weight") == "1.00"
     assert page.input_value("#search") == model.top_words(1)[2][0]
     assert page.evaluate("document.activeElement.textContent") == model.top_words(1)[2][0]

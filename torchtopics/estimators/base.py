@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, fields
 from functools import wraps
 from operator import attrgetter
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -96,6 +97,12 @@ class DocumentEstimator(TransformerMixin, BaseEstimator, Generic[_Record]):
             for name, value in self.get_params(deep=False).items()
             if name not in UNSAVED and not isinstance(value, np.random.RandomState | np.random.Generator)
         }
+
+    def __copy__(self) -> Self:
+        """It shares the fitted arrays, but not the record, which renaming a topic changes."""
+        other = object.__new__(type(self))
+        vars(other).update({name: copy(value) if name == "record_" else value for name, value in vars(self).items()})
+        return other
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
