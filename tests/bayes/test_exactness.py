@@ -5,6 +5,7 @@ import pytest
 import torch
 from pyro.infer import MCMC, NUTS
 from scipy.special import softmax
+from scipy.stats import chi2
 
 from torchtopics import LDA, GammaPoisson
 from torchtopics.models.randomness import seeded
@@ -43,15 +44,19 @@ def importance_sampled(model, smooth, n=200_000):
     shape = rng.exponential(size=(n, 1, 1)) ** -2
     weights = rng.gamma(shape, 1 / shape, (n, 1, 3))
     eta = rng.exponential(size=(n, 1, 1)) * weights
-    draws = {"doc_topic_prior": rng.exponential(size=(n, 2)), "topic_word_prior": eta.mean((1, 2))}
+    alpha = rng.exponential(size=(n, 2))
+    if isinstance(model, LDA):
+        alpha *= rng.chisquare(1, (n, 1)) / alpha.mean(1, keepdims=True)
+    draws = {"doc_topic_prior": alpha, "topic_word_prior": eta.mean((1, 2))}
     phi = dirichlet(rng, eta + (topics.full_prior() - topics.prior[:, None]).numpy().T)
     if smooth:
         share = rng.beta(rng.exponential(size=(n, 1, 1)), gibbs.OWN_PRIOR, (n, 2, 1))
         phi += share * (dirichlet(rng, hyperpriors._SMOOTH_SCALE * weights.repeat(2, 1)) - phi)
-    theta = rng.gamma(draws["doc_topic_prior"][:, None], size=(n, 2, 2)) + 1e-300
     if isinstance(model, GammaPoisson):
         draws["doc_topic_rate"] = 1 / rng.random((n, 2)) - 1
-    theta /= draws["doc_topic_rate"][:, None] if isinstance(model, GammaPoisson) else theta.sum(2, keepdims=True)
+        theta = (rng.gamma(alpha[:, None], size=(n, 2, 2)) + 1e-300) / draws["doc_topic_rate"][:, None]
+    else:
+        theta = dirichlet(rng, alpha[:, None].repeat(2, 1))
     draws |= {"doc_topics": theta, "topics": phi}
     means = theta @ draws["topics"]
     return np.average(label_free(draws), 0, (means**TINY * np.exp(-means)).prod((1, 2)))
@@ -128,3 +133,14 @@ def test_sampled_priors_find_the_planted_ones(planted):
     assert priors.keys() == {"doc_topic_prior", "doc_topic_rate"}
     for (low, high), true in zip(priors.values(), (shapes, rates), strict=True):
         assert ((low[order] < true) & (true < high[order]) & (high[order] < 2.2 * low[order])).all()
+
+
+def test_a_corpus_that_says_nothing_of_alpha_leaves_its_mean_at_the_hyperprior_whatever_the_topics():
+    """A document of one token is as likely under any total, so no number of topics may push that up."""
+    rng = np.random.default_rng(0)
+    for n_topics in (1, 3, 20):
+        alpha = np.ones((4000, n_topics))
+        for _ in range(400):
+            drawn = rng.multinomial(1, alpha / alpha.sum(1, keepdims=True))
+            alpha = hyperpriors.dirichlet_prior(rng, alpha, drawn, np.ones(1))
+        np.testing.assert_allclose(chi2(1).cdf(np.quantile(alpha.mean(1), [0.1, 0.5, 0.9])), [0.1, 0.5, 0.9], atol=0.03)

@@ -1,7 +1,9 @@
 """Gibbs steps for the priors that the user did not fix, with theta and phi summed out (Teh et al. 2006).
 
-Each alpha_k or Gamma shape is Exponential(1), and for each rate 1 / (1 + rate) is uniform. Given how many tokens came
-from a prior, and one Beta variable for each Dirichlet, these are conjugate. See `WordPrior` for eta.
+The mean of LDA's alpha is Gamma(1/2, 1/2), and its proportions are uniform. K independent priors would favour a large
+total as its Kth power, which a few thousand tokens cannot outweigh. Each Gamma shape is Exponential(1), since the
+documents' lengths pin it down, and for each rate 1 / (1 + rate) is uniform. Given how many tokens came from a prior,
+and one Beta variable for each Dirichlet, these are conjugate. See `WordPrior` for eta.
 
 Under a small Dirichlet prior, most words are all but impossible in a topic. Where topics use many words now and then,
 a sampler that cannot allow for that explains them by a little of every other topic in every document. So when eta is
@@ -27,6 +29,7 @@ _BOUNDS = 1e-3, 30.0  # the priors of the Metropolis steps are cut here, where f
 # The mean of the smooth parts' prior. Counts say next to nothing about words that a topic expects less than once, so it
 # is fixed. On corpora simulated from fits, more leaves the intervals of those words too narrow, and less too wide.
 _SMOOTH_SCALE = 1.75
+_LEAST_ALPHA = 1e-12  # a corpus of one topic a document lets it drift toward 0
 
 
 def _log_beta(rng: np.random.Generator, prior: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -38,9 +41,14 @@ def _log_beta(rng: np.random.Generator, prior: np.ndarray, tokens: np.ndarray) -
 
 
 def dirichlet_prior(rng: np.random.Generator, alpha: np.ndarray, drawn: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The next alpha (C, K), given the tokens `drawn` from it (C, K) and the documents' `lengths` (D,)."""
-    exposure = -_log_beta(rng, alpha.sum(1, keepdims=True), lengths).sum(1, keepdims=True)
-    return rng.standard_gamma(1 + drawn) / (1 + exposure)
+    """The next alpha (C, K), given the tokens `drawn` from it (C, K) and the documents' `lengths` (D,).
+
+    Its density is total^(1/2 - K) exp(-total / 2K). Given a Gamma(K - 1/2, total) variable, the power becomes a rate.
+    """
+    total, k = alpha.sum(1, keepdims=True), alpha.shape[1]
+    rate = 0.5 / k + rng.standard_gamma(k - 0.5, total.shape) / total
+    exposure = -_log_beta(rng, total, lengths).sum(1, keepdims=True)
+    return (rng.standard_gamma(1 + drawn) / (rate + exposure)).clip(_LEAST_ALPHA)
 
 
 def gamma_shape(rng: np.random.Generator, rate: np.ndarray, drawn: np.ndarray, n_docs: int) -> np.ndarray:
