@@ -35,6 +35,7 @@ _DENSE_FLOATS = 10_000_000
 _COMMON_WORDS = 50
 _MAX_LENGTH = 2**24  # the last whole number that float32 counts to
 _CHECKED_DOCUMENTS = 500
+_TOGETHER = 50  # replicates
 
 
 class Draws(Protocol):
@@ -106,15 +107,19 @@ def predictive_check(
 def _replicates(
     fitted: Fitted, lengths: np.ndarray, covariates: Tensor | None, posterior: Draws | None, n: int, seed: int
 ) -> Iterator[scipy.sparse.csr_matrix]:
+    """Those that share their topics are drawn together, so that a group's wording is worked out once for them all."""
     module, rng = copy.deepcopy(fitted.module), np.random.default_rng(seed)
-    topics = module.topics.mean().contiguous()
-    for _ in range(n):
+    topics, together = module.topics.mean().contiguous(), _TOGETHER if posterior is None else 1
+    for first in range(0, n, together):
         if posterior is not None:
             draw = posterior.draw(int(rng.integers(posterior.plan.chains * posterior.plan.draws)))
             topics.copy_(torch.from_numpy(draw["topics"]))
             for name in draw.keys() & module.priors:
                 module.get_buffer(name).copy_(torch.from_numpy(draw[name]))
-        yield _draw(module, topics, lengths, int(rng.integers(2**31)), covariates)[0]
+        size = min(together, n - first)
+        known = None if covariates is None else covariates.repeat_interleave(size, 0)
+        counts = _draw(module, topics, lengths.repeat(size), int(rng.integers(2**31)), known)[0]
+        yield from (counts[start::size] for start in range(size))
 
 
 @torch.no_grad()
