@@ -40,7 +40,7 @@ def upload_early(documents: Documents, n_topics: int, effort: float, device: tor
     if device.type == "cuda" and documents.is_read_whole and documents.ranks.size == 1:
         plan = Schedule.plan(counts.shape[0], counts.shape[1], max(1, int(counts.indptr[-1])), n_topics, 1)
         whole, spare = _room(documents, plan.n_batches, n_topics, device)
-        if 4 * whole <= spare and 0.6 * plan.n_steps * min(1, effort) ** 0.3 >= plan.n_batches:
+        if 4 * whole <= spare and plan.passes_after_search(effort) >= 1:
             documents.upload(device)
 
 

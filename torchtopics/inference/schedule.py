@@ -29,6 +29,7 @@ BATCH_TOKENS_A_TOPIC = 900  # in a short fit, unless the run's own minibatches h
 MAX_BATCH_TOKENS = 2_000_000
 MAX_BATCH_DOCUMENTS = 65_536
 LEAST_WORDS, WORDS_A_TOPIC = 4096, 16  # of the search
+_AFTER_SEARCH = 0.6  # the part of a plain fit's steps that follow a search
 _USUAL_LEFT_OUT = 0.18  # the part of the tokens that are of other words
 _AMPLE_TOKENS = 22_000  # of a topic
 _TOKENS_A_LOOK = 10_000_000  # a long run takes the ELBO more often, since that then costs nothing beside its steps
@@ -110,16 +111,16 @@ class Schedule:
         A model that `learns` its weights at every step keeps all of this one's steps, at any effort from `QUICK` up. So
         does a `seeded` one, whose topics are reviewed before the average and the priors begin.
         """
-        pace = effort**0.75
+        pace = self._pace(effort)
         if effort < 1:
             # Topics with many tokens each settle sooner, and the words that the search left out take longer.
             ease = min(1, max(0.75, math.sqrt(_AMPLE_TOKENS * n_topics / documents.n_tokens)))
             left_out = np.sort(documents.frequencies)[: -max(LEAST_WORDS, WORDS_A_TOPIC * n_topics)].sum()
             if left_out:  # with so few words that it saw them all, a step costs too little to save
                 ease *= min(1.2, max(0.8, float(left_out) / documents.n_tokens / _USUAL_LEFT_OUT)) ** (2 - self.brevity)
-            pace = effort ** (0.3 / self.brevity) * ease ** min(1, (1 - effort) / (1 - QUICK))
+            pace *= ease ** min(1, (1 - effort) / (1 - QUICK))
         keeps_steps = seeded or (learns and not self.n_weight_steps)
-        n_steps = max(8, round(min(effort / QUICK, max(keeps_steps, 0.6 * pace)) * self.n_steps))
+        n_steps = max(8, round(min(effort / QUICK, max(keeps_steps, _AFTER_SEARCH * pace)) * self.n_steps))
         # A quick fit has further to go from its search, so its steps are larger.
         haste = min(1.8, max(1, effort**-0.4))
         step = min(0.25 * haste, self.exploring_step * 2 / 3) * min(1, math.sqrt(200 / n_steps))
@@ -149,6 +150,13 @@ class Schedule:
             n_prior_steps=max(8, round(self.n_prior_steps * min(1, pace**2))),
             **self._search(effort, n_topics, documents.n_tokens, plenty),
         )
+
+    def passes_after_search(self, effort: float) -> float:
+        """About how often `searching` would read the corpus. It is known before the words are counted."""
+        return min(effort / QUICK, _AFTER_SEARCH * self._pace(effort)) * self.n_steps / self.n_batches
+
+    def _pace(self, effort: float) -> float:
+        return effort ** (0.3 / self.brevity if effort < 1 else 0.75)
 
     def _search(self, effort: float, n_topics: int, n_tokens: float, plenty: float) -> dict[str, Any]:
         """The fields that size the search."""
