@@ -44,13 +44,13 @@ def test_the_check_passes_planted_data_and_fails_bursty_data(sampled):
 
 def test_replicates_that_are_drawn_together_keep_each_documents_length_and_wording(draw_worded, monkeypatch):
     monkeypatch.setattr(predictive, "_TOGETHER", 3)
-    truth = draw_worded(content=2.0, n_docs=400)
+    truth = draw_worded(content=0.6, n_docs=400)
     model = LDA(4, content="party", random_state=0, device="cpu", effort=0.2).fit(truth.corpus)
     lengths, batch = np.arange(100, 500), model.record.documents(truth.corpus).batch(np.arange(400))
     drawn = [counts.toarray() for counts in predictive._replicates(model.record, lengths, batch.covariates, None, 5, 0)]
     assert len({counts.tobytes() for counts in drawn}) == 5
+    sides = np.where(truth.party, 1, -1) / np.bincount(truth.party)[truth.party]
+    gap = (truth.topics(1, 0) - truth.topics(0, 0)).mean(0)
     for counts in drawn:
         assert (counts.sum(1) == lengths).all()
-        for party in 0, 1:
-            real = truth.corpus.counts.toarray()[truth.party == party]
-            assert np.corrcoef(counts[truth.party == party].sum(0), real.sum(0))[0, 1] > 0.95
+        assert np.corrcoef(sides @ (counts / lengths[:, None]), gap)[0, 1] > 0.7
