@@ -116,16 +116,15 @@ class CheckpointWriter:
 
 
 def _from_version_1(record: dict[str, Any], n_topics: int) -> dict[str, Any]:
-    """Its effort was on another scale, and is not compared. It held documents out by its seed, if it scored any."""
-    identity = {name: value for name, value in record["identity"].items() if name != "effort"}
-    scored = any("elbo/validation" in figures for figures in record["history"]) or identity.get("validation_docs")
+    """It held documents out by its seed, if it scored any."""
+    scored = record["identity"].get("validation_docs") or any("elbo/validation" in one for one in record["history"])
     facts: dict[str, Any] = {
         "n_topics": n_topics,
         "reason": "",
         "earlier": [],
         "validation_seed": record["seed"] if scored else None,
     }
-    return record | facts | {"identity": identity, "word_rules": 1}
+    return record | facts | {"word_rules": 1}
 
 
 def wants_more(saved: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
@@ -142,6 +141,10 @@ def check_checkpoint(record: Mapping[str, Any], given: Mapping[str, Any], whose:
 
 def check_same(saved: Mapping[str, Any], given: Mapping[str, Any], whose: object, remedy: str) -> None:
     """Refuse to go on with another run's work, naming each difference. Options newer than `saved` are not compared."""
+    if "word_rules" not in saved:  # of version 1, whose effort may be given on its scale or on the smaller one of today
+        saved = {name: value for name, value in saved.items() if name != "effort" or wants_more(saved, given)}
+        if saved.get("the data") != given.get("the data"):
+            remedy += " Version 0.1.0 began it, and read some files otherwise: the changelog gives the flags for that."
     differences = [
         f"{name} is {_short(given.get(name))}, but was {_short(value)}"
         for name, value in saved.items()

@@ -195,3 +195,19 @@ def test_a_path_that_leads_nowhere(here, source, cause):
     here.write("a.txt", here.texts)
     with pytest.raises(InputError, match=cause):
         Corpus.read(source)
+
+
+def test_a_pattern_gives_documents_in_their_folders_order(here):
+    for number in range(25):
+        here.write(f"d/{'a/' * (number % 2)}{number}.txt", [f"some words of document{number}"])
+    assert here.read("d/**/*.txt").ids.tolist() == here.read("d").ids.tolist()
+
+
+def test_a_pdf_beside_its_text_is_not_read_twice(here):
+    for name in "a.txt", "b.docx.txt", "c.txt":
+        here.write(f"d/{name}", ["plain words"])
+    for name in "a.pdf", "b.docx":
+        here.write(f"d/{name}", ["never opened"])
+    corpus = here.read("d")
+    assert len(corpus) == 3
+    assert [(one.reason, one.names) for one in corpus.skipped] == [("has a text copy", ["a.pdf", "b.docx"])]

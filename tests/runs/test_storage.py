@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 
@@ -153,3 +154,20 @@ def test_the_checkpoint_of_each_format_goes_on_to_its_topics(version, tmp_path):
     assert steps == list(range(expected["stopped_at"] + 1, expected["steps"] + 1))
     # The last steps' draws may differ between machines and releases.
     assert np.abs(model.components_ - expected["components"]).sum(1).max() / 2 < 0.01
+
+
+def test_a_first_format_checkpoint_of_partial_fit_goes_on(tmp_path):
+    path, steps = shutil.copy(FIXTURES / "checkpoint-v1/added" / storage.CHECKPOINT, tmp_path), []
+    texts, how = ["goal match rain wind", "bank loan goal"] * 20, {"checkpoint": path, "new_words": False}
+    with pytest.raises(InputError, match="the initial model"):
+        load(FIXTURES / "model-v2/lda", "cpu").partial_fit(texts, **how)
+    load(FIXTURES / "model-v1/lda", "cpu").partial_fit(texts, **how, callbacks=[lambda t, _: steps.append(t.step)])
+    assert steps[0] == 4
+
+
+@pytest.mark.parametrize(("effort", "goes_on"), [(0.2, True), (1, True), (3, False)])
+def test_a_first_format_checkpoint_takes_its_effort_on_either_scale_and_no_more(effort, goes_on, tmp_path):
+    folder = shutil.copytree(FIXTURES / "checkpoint-v1", tmp_path / "copy")
+    model, counts = LDA(3, random_state=0, device="cpu", effort=effort), np.loadtxt(folder / "counts.txt")
+    with nullcontext() if goes_on else pytest.raises(InputError, match="effort is 3, but was 1"):
+        assert model.fit(counts, checkpoint=folder / storage.CHECKPOINT).history_.index[-1] == 240

@@ -59,10 +59,7 @@ class RunFolder:
             return None
         with storage.refusing(self.path / RESULT, "Remove it, and the run will be finished again."):
             result = json.loads((self.path / RESULT).read_bytes())
-            identity = dict(result["identity"])
-            if "word_rules" not in identity:  # the first format, whose effort was on another scale
-                identity.pop("effort", None)
-            return result | {"identity": identity}
+            return result | {"identity": dict(result["identity"])}
 
     @contextmanager
     def taken(self, resume: bool, is_new: bool = False) -> Iterator[None]:

@@ -101,7 +101,7 @@ class Fitting:
             else storage.json_digest(list(map(str, self.labels)))[:32],
             "the covariates' fingerprint": self.covariates and self.covariates.fingerprint(self.corpus),
             "the model": self.kind,
-            "the initial model": self.initial and storage.tensor_digest(self.initial.module.state_dict())[:32],
+            "the initial model": self.initial and _digest(self.initial.module),
             "the seeded topics": list(self.seeds) or None,  # mappings are equal in any order, but it numbers the topics
             **(self.revision.identity() if self.initial else {}),
             **self.arguments,
@@ -289,6 +289,12 @@ class Fitting:
         return Fitted(
             self.kind, self.arguments, module, *described, names=names, classes=self.classes, reason=reason, **facts
         )
+
+
+def _digest(module: TopicModel) -> str:
+    """Of all that training goes on from. A checkpoint of version 1 knew of no recurrence."""
+    state = {name: tensor for name, tensor in module.state_dict().items() if name != "topics.recurrence"}
+    return storage.tensor_digest(state)[:32]
 
 
 def _last_step(history: list[Figures]) -> int:

@@ -4,9 +4,9 @@ Files named .txt, .md, .rst, .html, .eml, .pdf or .docx, or with no suffix, are 
 beside a vocabulary, labels, a README or licences. Two to nine text files of many lines with no paragraphs are an
 error, unless `format` is `lines` or `files`, or there is `passage_words`.
 
-Links are followed. Hidden files, and a README, a licence or a list of stop words among the documents, are skipped. A
-file that a list or a pattern names is read. Up to 20 named text files of several lines with no paragraphs are read a
-line a document, and more than that a file a document.
+Links are followed. Hidden files, and a README, a licence or a list of stop words among the documents, are skipped, as
+is a PDF or Word file beside a .txt file of its name. A file that a list or a pattern names is read. Up to 20 named text
+files of several lines with no paragraphs are read a line a document, and more than that a file a document.
 """
 
 import os
@@ -26,6 +26,7 @@ from torchtopics.formats.options import ReadOptions
 from torchtopics.formats.sources import in_natural_order
 
 _FEW_TEXTS = 20
+_PAPERS = ".pdf", ".docx"
 _NOT_DATA = "hidden, or a program's own"
 _PAPERWORK = re.compile(
     r"(?:(?i:read_?me|licen[cs]e|copying|changelog|stop_?words)|CHANGES|NOTICE|CITATION)(?:\.|$)"
@@ -87,7 +88,10 @@ def _in_folder(folder: Path, options: ReadOptions, account: Account) -> Selectio
     for path in files:
         if path not in used:
             reason = "not a document" if are_documents else "beside the data"
-            account.skip(path.relative_to(folder).as_posix(), "about the data" if _PAPERWORK(path.name) else reason)
+            reason = (
+                "about the data" if _PAPERWORK(path.name) else "has a text copy" if _has_text_copy(path) else reason
+            )
+            account.skip(path.relative_to(folder).as_posix(), reason)
     if len(paths) == 1 and not are_documents and not files_of_10x(paths[0]):
         account.note(f"Read {paths[0].name}, the one data file in the folder.")
     return Selection(folder, paths, are_documents)
@@ -101,6 +105,7 @@ def _choose(folder: Path, files: list[Path], options: ReadOptions) -> tuple[list
     paperwork = {path for path in texts if _PAPERWORK(path.name)}
     if len(paperwork) <= len(texts) - len(paperwork):  # or else they are the corpus
         texts = [path for path in texts if path not in paperwork]
+    texts = [path for path in texts if not _has_text_copy(path)]
     if options.format == "files":
         return texts or [path for path in files if path not in paperwork], True
     if matrices := [path for path in files if format_by_name(path) == "mm" and files_of_10x(path)]:
@@ -110,7 +115,7 @@ def _choose(folder: Path, files: list[Path], options: ReadOptions) -> tuple[list
     few = len(texts) <= _FEW_TEXTS or len(paperwork) > len(texts) / 2
     data = [path for path in files if not _BESIDE_DATA(path.name) and _is_data(path, few, options)]
     others = [path for path in texts if not _BESIDE_DATA(path.name) and path not in data] if few else texts
-    if len(papers := [path for path in others if suffix(path) in (".pdf", ".docx")]) <= 3:  # a codebook or an article
+    if len(papers := [path for path in others if suffix(path) in _PAPERS]) <= 3:  # a codebook or an article
         others = [path for path in others if path not in papers]
     if chosen := [path for path in data if options.format and format_by_name(path) == options.format]:
         return chosen, False
@@ -161,6 +166,10 @@ def _walk(root: Path, folder: Path, seen: set[Path], account: Account) -> Iterat
             yield from _walk(root, path, seen, account)
         if reason:
             account.skip(path.relative_to(root).as_posix(), reason)
+
+
+def _has_text_copy(path: Path) -> bool:
+    return suffix(path) in _PAPERS and any(copy.is_file() for copy in (path.with_suffix(".txt"), Path(f"{path}.txt")))
 
 
 def _companions(paths: list[Path], options: ReadOptions) -> set[Path]:
