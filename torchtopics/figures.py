@@ -2,6 +2,7 @@
 
 import io
 import math
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -22,6 +23,10 @@ _FALLBACK_FONTS = (
 
 @cache
 def _installed_fallbacks() -> list[str]:
+    """matplotlib's list of fonts is as old as its first run, so those installed since are added."""
+    for path in set(font_manager.findSystemFonts()) - {font.fname for font in font_manager.fontManager.ttflist}:
+        with suppress(OSError, RuntimeError):  # as it does for a font that it cannot read
+            font_manager.fontManager.addfont(path)
     installed = set(font_manager.get_font_names())
     return [name for name in _FALLBACK_FONTS if name in installed]
 

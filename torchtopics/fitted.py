@@ -32,7 +32,7 @@ class Fitted:
 
     Attributes:
         kind: The name of the estimator's class.
-        arguments: The estimator's, as JSON values, when it was first fitted.
+        arguments: The estimator's, as JSON values, when it was first fitted, but with the last effort.
         fingerprint: Of the corpus that it was last trained on, whose `validation_rows` were held out.
         names: Those of the first topics. The others go by their `default_names`.
         classes: The labels that the topics stand for, if they do.

@@ -39,7 +39,9 @@ def test_unknown_values_get_the_population(model, worded):
         bare = model.transform(few.counts)
         odd = model.transform(with_columns(few, party="green", year=None, lab=""))
     np.testing.assert_allclose(odd, bare, rtol=1e-5)
-    np.testing.assert_allclose(model.encoder(torch.tensor(few.counts.toarray())).detach(), bare, rtol=1e-3, atol=1e-4)
+    with pytest.warns(DataWarning, match="covariates_for"):
+        encoded = model.encoder(torch.tensor(few.counts.toarray())).detach()
+    np.testing.assert_allclose(encoded, bare, rtol=1e-3, atol=1e-4)
     assert np.abs(bare - model.transform(few)).max() > 1e-3
     late, last = (model.transform(with_columns(few, year=year)) for year in (2040, 2005))
     np.testing.assert_array_equal(late, last)
@@ -187,3 +189,22 @@ def test_a_search_embeds_the_corpus_again_only_if_it_has_changed(model, worded, 
     first, second = (model.similar(0, worded.corpus[:50]) for _ in range(2))
     moved = model.similar(0, with_columns(worded.corpus[:50], year=2001))
     assert sizes == [1, 50, 1, 1, 50] and first.equals(second) and not first["distance"].equals(moved["distance"])
+
+
+@pytest.mark.parametrize("options", [{"prevalence": "party"}, {"content": "party"}])
+def test_label_scores_never_see_the_label(draw_worded, options):
+    truth = draw_worded(content=0.5, gap=0.3, length=10)
+    model = LDA(4, **options, **QUICK).fit(truth.corpus[:800])
+    counts, party = truth.corpus.counts[800:], np.random.default_rng(0).permutation(truth.corpus.column("party")[800:])
+    unrelated = Corpus.from_counts(counts, truth.corpus.vocabulary, {"party": party})
+    for labels in "party", party == "left":
+        scores = model.evaluate(unrelated, labels=labels)
+        assert scores["accuracy"] < scores["majority_accuracy"] + 0.04
+
+
+def test_the_encoder_takes_the_columns_in_their_own_shape(model, worded):
+    data = worded.corpus[:20]
+    counts, covariates = torch.tensor(data.counts.toarray()), model.covariates_for(data)
+    np.testing.assert_allclose(model.encoder(counts, covariates).detach(), model.transform(data), rtol=1e-3, atol=1e-5)
+    with pytest.raises(InputError, match="must have the shape"):
+        model.encoder(counts, covariates[:, -1:])

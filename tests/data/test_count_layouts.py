@@ -1,6 +1,7 @@
 """Counts as R, pandas, GEO, gensim and scanpy save them."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,8 +14,8 @@ from gensim import corpora
 from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
-from torchtopics import Corpus, InputError
-from torchtopics.data import ReadOptions, as_corpus, prepare
+from torchtopics import Corpus, DataWarning, InputError
+from torchtopics.data import Lexicon, ReadOptions, as_corpus, prepare
 from torchtopics.data.inputs import recognize
 from torchtopics.data.reading import load
 
@@ -401,3 +402,23 @@ def test_titles_beside_other_numbers_are_texts(here, names, least, is_noted):
     for corpus in (here.read("a.csv"), as_corpus(frame)):
         assert corpus.texts == here.texts
         assert any("--table wide" in note for note in corpus.notes) == is_noted
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_numbered_pairs_with_a_count_are_never_three_words(here, is_sorted):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"site": rng.integers(300, size=4000), "species": rng.integers(40, size=4000), "count": 1})
+    table = table.sort_values("site") if is_sorted else table
+    table.to_csv("pairs.csv", index=False)
+    for source in table, "pairs.csv":
+        with pytest.raises(InputError, match="each pair of 'site' and 'species'"):
+            Corpus.read(source)
+        assert Corpus.read(source, table="long").counts.shape == (300, 40)
+
+
+def test_a_part_of_the_genes_is_warned_of():
+    counts, genes = np.random.default_rng(0).poisson(1, (30, 40)), [f"ENSG{number:011}" for number in range(40)]
+    lexicon = replace(Lexicon.of(Corpus.from_counts(counts, genes)), item_kind="genes")
+    assert lexicon.corpus(Corpus.from_counts(counts[:, 2:], genes[2:])).counts.sum() == counts[:, 2:].sum()
+    with pytest.warns(DataWarning, match="lack 30 of the model's 40 genes"):
+        lexicon.corpus(Corpus.from_counts(counts[:, :10], genes[:10]))

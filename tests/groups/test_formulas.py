@@ -8,7 +8,7 @@ import pytest
 import statsmodels.formula.api as smf
 from matplotlib.collections import LineCollection, PolyCollection
 
-from torchtopics import DataWarning
+from torchtopics import DataWarning, InputError
 
 
 @pytest.fixture(scope="module")
@@ -105,3 +105,44 @@ def test_a_plot_promises_only_the_intervals_that_it_draws(news):
     assert [bar[0, 0] for bar in bars[0]] == [1992] and "Of 5 points, 1 have 95%" in figure.get_supxlabel()
     figure = news.model.plot_topic_shares(news.model.topic_shares(news.corpus[:3], {"year": years[:3]}), [0])
     assert "no intervals" in figure.get_supxlabel() and "95%" not in figure.get_supxlabel()
+
+
+def test_a_groups_own_curve_ends_with_its_documents(news, frame):
+    early = frame[(frame["desk"] == "a") | (frame["hour"] < 10)]
+    effects = partial(news.model.topic_effects, early, as_fitted=True)
+    curves = effects("desk * bs(hour, df=4)", over=["hour", "desk"])
+    gaps = effects("desk * bs(hour, df=4)", over="hour", contrast="desk")
+    for table, column in (curves[curves["desk"] == "b"], "share"), (gaps, "estimate"):
+        assert table[table["hour"].between(1, 10)][column].notna().all()
+        assert table[table["hour"] > 11][[column, "low", "high"]].isna().all(axis=None)
+    assert curves[curves["desk"] == "a"]["share"].notna().all()
+    assert effects("desk + bs(hour, df=4)", over=["hour", "desk"])["share"].notna().all()
+    lines = news.model.plot_topic_effects(curves, topics=[0]).axes[0].lines
+    assert (
+        min(np.nanmax(line.get_xdata()[np.isfinite(line.get_ydata())]) for line in lines if len(line.get_xdata()) > 9)
+        < 11
+    )
+
+
+def test_a_stray_value_is_not_the_reference(news, frame):
+    with pytest.warns(DataWarning, match="one document"):
+        table = news.model.topic_effects(frame.assign(desk=["A stray", *frame["desk"][1:]]), "desk", as_fitted=True)
+    assert set(table["reference"]) == {"a"} and table[table["level"] == "b"]["p_value"].notna().all()
+
+
+def test_a_name_with_spaces_is_told_to_stand_in_backticks(news, frame):
+    with pytest.raises(InputError, match="backticks: `Upload Date`"):
+        news.model.topic_effects(frame.rename(columns={"date": "Upload Date"}), "desk * Upload Date")
+
+
+@pytest.mark.parametrize(
+    ("written", "days"),
+    [
+        (["2023年10月", "2023年2月"], ["2023-02-01", "2023-10-01"]),
+        (["令和元年5月1日", "平成31年4月30日"], ["2019-04-30", "2019-05-01"]),
+        (["令和２年１０月", "昭和64年1月"], ["1989-01-01", "2020-10-01"]),
+    ],
+)
+def test_japanese_months_and_eras_are_dates(news, written, days):
+    table = news.model.topic_shares(news.corpus, written * 500)
+    assert table["group"].dt.strftime("%Y-%m-%d").unique().tolist() == days

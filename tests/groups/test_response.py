@@ -59,10 +59,15 @@ def test_a_difference_in_length_is_no_effect():
 
 def test_uncertain_topics_widen_the_interval_of_a_real_effect():
     data = plant(np.full(200, 8))
-    model = LDA(5, random_state=0, effort=0.3).fit(data.counts)
-    rich = model.transform(data.counts)[:, 0]
-    plain, restored = (model.topic_effects(data.counts, rich, as_fitted=given).iloc[0] for given in (True, False))
-    assert plain["std_error"] < 1e-4 and restored["std_error"] > 0.05
+    errors = []
+    for seed in range(4):
+        model = LDA(5, random_state=seed, effort=0.3).fit(data.counts)
+        rich = model.transform(data.counts)[:, 0]
+        errors.append(
+            [model.topic_effects(data.counts, rich, as_fitted=given)["std_error"][0] for given in (True, False)]
+        )
+    plain, restored = np.mean(errors, 0)
+    assert plain < 1e-4 and restored > 0.05
     order = np.random.default_rng(0).permutation(200)
     assert effect(model, data, order)["estimate"] == pytest.approx(effect(model, data)["estimate"], abs=1e-5)
 

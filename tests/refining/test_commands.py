@@ -67,3 +67,26 @@ def test_init_names_the_new_words_and_topics(trained, tmp_path, capsys):
     assert json.loads((tmp_path / "model.json").read_text())["added"] == {"words": model.new_words_, "topics": [5]}
     assert main(["train", "--resume", "--out", str(tmp_path)]) == 0 and "nothing to do" in capsys.readouterr().out
     assert main(["train", str(trained / "new.csv"), "--half-life", "9"]) == 1
+
+
+def test_init_cuts_passages_as_the_first_run_did_and_advises_from_its_own_effort(trained, tmp_path, capsys):
+    first, flags = str(tmp_path / "first"), ["--effort", "0.2", "--no-text"]
+    assert (
+        main(["train", str(trained / "old.csv"), "--out", first, "--topics", "5", "--passage-words", "10", *flags]) == 0
+    )
+    assert (
+        main(["train", str(trained / "old.csv"), "--out", str(tmp_path / "next"), "--init", first, "--effort", "2"])
+        == 0
+    )
+    sizes = [len(pd.read_parquet(tmp_path / name / "embeddings.parquet")) for name in ("first", "next")]
+    assert sizes[0] == sizes[1] > 200
+    assert load(tmp_path / "next").record.arguments["effort"] == 2
+
+
+def test_a_default_name_whose_words_have_shifted_is_not_shown_as_a_users(trained, tmp_path, capsys):
+    model = load(trained / "run", "cpu")
+    for name, is_shown in ("0_once_on_top", False), ("0_mine", True), ("1_once_on_top", True):
+        model.topic_names = {0: name}
+        model.save(tmp_path)
+        assert main(["topics", str(tmp_path)]) == 0
+        assert (name in capsys.readouterr().out) == is_shown

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics.pairwise import cosine_similarity
 
-from torchtopics import LDA, Corpus, GammaPoisson, InputError, NaiveBayes, load
+from torchtopics import LDA, Corpus, DataWarning, GammaPoisson, InputError, NaiveBayes, load
 from torchtopics.inference.trainer import Stopped
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the model's vocabulary")
@@ -88,15 +88,17 @@ def test_a_bare_matrix_keeps_its_width_and_named_counts_grow(planted):
     assert set(model.new_words_) == {words[v] for v in counts.indices if v >= 150}
 
 
-def test_later_documents_get_the_last_periods_wording(worded):
+def test_later_documents_get_a_period_of_their_own(worded):
     model = LDA(4, time="year", freq=1, prevalence="party", **QUICK).fit(worded.corpus[:300])
     counts = np.hstack([worded.corpus.counts[300:400].toarray(), np.full((100, 1), 3)])
     words = [*worded.corpus.vocabulary, "ebola"]
-    later, last = (
-        Corpus.from_counts(counts, words, {"year": [y] * 100, "party": ["left"] * 100}) for y in (2030, 2005)
-    )
+    later = Corpus.from_counts(counts, words, {"year": [2030] * 100, "party": ["left"] * 100})
     model.partial_fit(later, new_topics=1, half_life=300)
-    assert np.array_equal(model.transform(later), model.transform(last))
+    table = model.top_words_by(topics=0)
+    assert table["year"].tolist() == [*range(2000, 2006), 2030]
+    assert (table["documents"].sum(), table["documents"].iloc[-1]) == (400, 100)
+    assert model.components_for(2030)[:, -1].sum() > model.components_for(2000)[:, -1].sum()
+    assert np.array_equal(model.components_for(2050), model.components_for(2030))
     assert model.components_for(2005).shape == (5, 151)
 
 
@@ -104,3 +106,53 @@ def test_later_documents_get_the_last_periods_wording(worded):
 def test_bad_options_are_refused(first, options):
     with pytest.raises(InputError, match=next(iter(options))):
         first.partial_fit([["w1"]], **options)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "freq", "added"),
+    [
+        (["2020-01-15", "2020-03-02"], ["2020-02-29", "2019-12-31"], "month", ["2019-12-01", "2020-02-01"]),
+        (["2018-01-01", "2019-01-01"], ["2019-07-04", "2021-03-03"], None, ["2021-01-01"]),
+        (["13/01/2020", "03/02/2020"], ["04/03/2020", "05/03/2020"], "month", ["2020-03-01"]),
+        ([1790, 1800], [1815, 1809], None, [1810]),
+        ([0.5, 1.0], [1.6, None], None, [1.5]),
+        ([1, 8], [14, 15], 7, [14]),
+    ],
+)
+def test_new_periods_are_as_long_as_the_old_ones(worded, first, later, freq, added):
+    def dated(values):
+        return Corpus.from_counts(worded.corpus.counts[:40], worded.corpus.vocabulary, {"day": values * 20})
+
+    model = LDA(2, time="day", freq=freq, **QUICK).fit(dated(first))
+    old = model.record.covariates.roles["time"]
+    new = model.record.covariates.grown(dated(later), freq).roles["time"]
+    assert new.values == sorted([*old.values, *added])
+    assert sum(new.sizes) == 80 - 20 * later.count(None)
+
+
+def test_a_new_period_learns_its_wording_and_the_old_ones_keep_theirs(draw_worded, tmp_path):
+    truth = draw_worded(time=0.4, n_docs=2400)
+    years = truth.corpus.column("year").to_numpy()
+    model = LDA(4, time="year", **QUICK | {"effort": 0.3}).fit(truth.corpus[np.flatnonzero(years < 2004)])
+    order = truth.order(model)
+
+    def error(year):
+        return np.abs(model.components_for(2000 + year)[order] - truth.topics(0, year)).sum(1).mean() / 2
+
+    before = error(3), error(5)
+    model.partial_fit(truth.corpus[np.flatnonzero(years >= 2004)]).save(tmp_path)
+    assert error(3) < 1.25 * before[0] and error(5) < 0.5 * before[1]
+    assert np.array_equal(load(tmp_path).components_for(2005), model.components_for(2005))
+
+
+def test_a_new_batch_is_corrected_and_is_no_new_theme(draw_worded):
+    truth = draw_worded(batch=0.7, n_docs=1200)
+    third = draw_worded(batch=0.0, n_docs=1200)  # the same topics and proportions, in no lab
+    added = Corpus.from_counts(third.corpus.counts[600:], third.corpus.vocabulary, {"lab": ["C"] * 600})
+    model = LDA(4, batch="lab", **QUICK | {"effort": 0.3}).fit(truth.corpus[:600])
+    with pytest.warns(DataWarning, match="no 'lab' that the model knows"):
+        before = model.perplexity(added)
+    model.partial_fit(added, new_topics="auto")
+    assert (model.new_topics_, model.record.covariates.roles["batch"].values) == ([], ["A", "B", "C"])
+    assert model.perplexity(added) < 0.99 * before
+    assert np.abs(model.transform(added)[:, truth.order(model)] - third.doc_topics[600:]).mean() < 0.04

@@ -73,3 +73,10 @@ def test_a_notebook_shows_a_table_once_the_model_is_fitted(model):
     assert "sk-estimator" in LDA(3)._repr_mimebundle_()["text/html"]
     with sklearn.config_context(display="text"):
         assert list(model._repr_mimebundle_()) == ["text/plain"]
+
+
+@pytest.mark.skipif(not figures._installed_fallbacks(), reason="needs a font for other scripts")
+def test_a_font_that_is_newer_than_matplotlibs_list_is_found(monkeypatch):
+    found, fonts = figures._installed_fallbacks(), matplotlib.font_manager.fontManager
+    monkeypatch.setattr(fonts, "ttflist", [font for font in fonts.ttflist if "mpl-data" in font.fname])
+    assert figures._installed_fallbacks.__wrapped__() == found

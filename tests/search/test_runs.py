@@ -111,3 +111,16 @@ def test_select_tries_few_topics_on_a_small_corpus(counts):
     assert selection.table["n_topics"].tolist() == [2, 3, 5, 10, 20]
     (line,) = (line for line in selection.plot().axes[0].lines if line.get_label() == "one topic")
     assert line.get_ydata()[0] == selection.baseline_perplexity
+
+
+def test_auto_gives_no_topic_to_a_single_long_document(planted):
+    counts = planted(n_docs=100, n_words=200, n_topics=3, length=150).counts.toarray()
+    own = np.kron(np.eye(100), np.full(4, 25))[:, :160]  # 40 documents each repeat four words of their own
+    assert LDA("auto", random_state=0, effort=0.1, device="cpu").fit(np.hstack([counts, own])).n_topics_ <= 5
+
+
+@pytest.mark.parametrize("options", [{"content": "party"}, {"time": "year"}])
+def test_the_gain_of_the_wording_is_not_taken_for_a_falling_curve(draw_worded, options, tmp_path):
+    model = LDA(4, **options, random_state=0, device="cpu", log_dir=tmp_path)
+    curve = model.fit(draw_worded(content=0.6, time=0.4).corpus).history_["perplexity/validation"]
+    assert curve.iloc[-1] < 0.98 * curve.iloc[-2] and "still falling" not in model.effort_advice_

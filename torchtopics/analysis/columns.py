@@ -26,6 +26,13 @@ def components_for(fitted: Fitted, value: Any) -> np.ndarray:
     return _topics_of_cell(fitted, _worded(fitted).cell(value))
 
 
+def covariates_for(fitted: Fitted, data: Any) -> torch.Tensor | None:
+    """(documents, P) their columns as `encoder` and `pyro_model` take them, or None if the model takes none."""
+    corpus = fitted.corpus(data)
+    read = fitted.documents(corpus).covariates
+    return read and torch.as_tensor(read(np.arange(len(corpus))), device=fitted.module.device)
+
+
 def top_words_by(fitted: Fitted, column: str | None = None, n: int = 10, topics: Any = None) -> pd.DataFrame:
     """Each topic's `n` most probable words in each group of `content`, or in each period of `time`.
 

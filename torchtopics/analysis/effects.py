@@ -83,6 +83,7 @@ class Study:
         """A row for each combination of values and topic, with the other covariates as the documents have them."""
         grid = values.grid(over)
         found = self._estimate(self._averaged(grid))
+        self._withhold(found, self._unsupported(grid, grid.attrs["axes"]))
         table = self._table(values.shown(grid), "share", found.values.clip(0, 1), found.errors, grid.attrs["axes"])
         table[["low", "high"]] = table[["low", "high"]].clip(0, 1)
         return table
@@ -98,11 +99,20 @@ class Study:
         whole = pd.concat([grid.assign(**{name: level}) for level in (base, *levels)], ignore_index=True)
         designs = self._averaged(whole).reshape(1 + len(levels), len(grid), -1)
         found = self._estimate(np.vstack(list(designs[1:] - designs[0])))
+        beyond = self._unsupported(whole, grid.attrs.get("axes", [])).reshape(1 + len(levels), -1)
+        self._withhold(found, (beyond[1:] | beyond[0]).ravel())
         reference, *texts = values.texts(name, [base, *levels])
         keys = pd.concat([values.shown(grid)] * len(levels), ignore_index=True)
         keys.columns = unique_names(list(keys), _COMPARISON)
         keys = keys.assign(covariate=name, level=np.repeat(texts, len(grid)), reference=reference)
         return self._tested(self._table(keys, "estimate", found.values, found.errors, grid.attrs.get("axes", [])))
+
+    def _unsupported(self, grid: pd.DataFrame, axes: Sequence[str]) -> np.ndarray:
+        return self.terms.unsupported(grid, axes[0]) if axes else np.zeros(len(grid), bool)
+
+    @staticmethod
+    def _withhold(found: Estimates, rows: np.ndarray) -> None:
+        found.values[rows] = found.errors[rows] = np.nan
 
     def _averaged(self, grid: pd.DataFrame) -> np.ndarray:
         return self.terms.averaged(grid, self.regression.means, self.regression.weights)

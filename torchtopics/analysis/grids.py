@@ -17,6 +17,7 @@ import pandas as pd
 
 from torchtopics.analysis.terms import Terms, place
 from torchtopics.data.covariates import typed
+from torchtopics.data.dates import in_days
 from torchtopics.data.variables import read_numbers
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import find_column, list_names
@@ -87,8 +88,7 @@ class Values:
         grid = grid.copy()
         for name, values in grid.items():
             if name in self.dated:
-                days = np.round(values.to_numpy(float) * _YEAR).astype(np.int64)
-                grid[name] = days.astype("datetime64[D]").astype("datetime64[s]")
+                grid[name] = in_days(values.to_numpy(float)).astype("datetime64[s]")
             elif values.dtype.kind == "f" and not (values % 1).any() and values.abs().max() < 2**53:
                 grid[name] = values.astype(np.int64)
         return grid

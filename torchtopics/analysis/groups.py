@@ -83,8 +83,8 @@ def topic_effects(
         over: Covariates to predict the shares over, or a mapping from them to their values. The others are averaged.
         contrast: A covariate whose groups are compared at each value of `over`, or a mapping from one covariate to
             two values: that to compare, and its reference.
-        reference: Maps a covariate to the group that its others are compared with, by default the first in order.
-            It also makes a covariate of numbers one of groups.
+        reference: Maps a covariate to the group that its others are compared with, by default the first that has
+            two documents. It also makes a covariate of numbers one of groups.
         correction: For testing many topics: "holm", "bonferroni", "fdr_bh", "fdr_by" or "none".
         as_fitted: Take the topics and the documents' proportions as exact. That is quicker, but effects on short
             documents are understated, and the intervals cover only the sampling of documents.

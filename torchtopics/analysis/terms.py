@@ -18,6 +18,7 @@ MAX_LEVELS, MAX_COLUMNS = 200, 500
 _SIGNS = re.compile(r"[~+*:()`]| [-/]")
 _CURVE = re.compile(r"\b(?:bs|cr|cc|poly)\(")
 _FACTOR = re.compile(r"\bC\(\s*`?([^()`]+?)`?\s*\)")
+_SLACK = 0.03  # of an axis, by which a group's curve may pass its documents
 _AVERAGED_ROWS = 200_000  # made at a time, to average the other covariates out
 
 
@@ -60,7 +61,8 @@ class Terms:
         ordered, bases = table.copy(), {}
         for name, values in table.select_dtypes("category").items():
             levels = list(values.cat.categories)
-            bases[name] = levels.pop(0 if reference.get(name) is None else place(levels, reference[name], name))
+            first = int((values.value_counts(sort=False) > 1).to_numpy().argmax())  # one document allows no test
+            bases[name] = levels.pop(first if reference.get(name) is None else place(levels, reference[name], name))
             ordered[name] = values.cat.reorder_categories([bases[name], *levels])
         return cls(table, bases, *(_listed(ordered) if formula is None else _written(formula, ordered)))
 
@@ -98,6 +100,17 @@ class Terms:
                 len(part), len(rows), -1
             )
         return np.column_stack([np.ones(len(grid)), combinations])
+
+    def unsupported(self, grid: pd.DataFrame, axis: str) -> np.ndarray:
+        """(rows,) whether a row lies well outside its groups' range on the `axis`, where they have their own curve."""
+        crossed = {name for term in self.terms if axis in term.variables for name in term.variables}
+        groups = [name for name in grid if name in crossed and self.table[name].dtype == "category"]
+        if not groups:
+            return np.zeros(len(grid), bool)
+        ends = self.table.groupby(groups, observed=True)[axis].agg(["min", "max"])
+        low, high = grid[groups].join(ends, on=groups).iloc[:, -2:].to_numpy(float).T
+        slack = _SLACK * np.ptp(self.table[axis].to_numpy())
+        return (grid[axis].to_numpy() < low - slack) | (grid[axis].to_numpy() > high + slack)
 
     def lonely(self, clusters: np.ndarray) -> dict[str, np.ndarray]:
         """The rows of each group, or combination of groups, that has a single cluster. Two values make two groups."""

@@ -29,6 +29,7 @@ from torchtopics.errors import InputError
 from torchtopics.estimators.estimator import TopicEstimator
 from torchtopics.estimators.fitting import Fitting
 from torchtopics.estimators.revisions import Growth
+from torchtopics.evaluation.advice import more_effort
 from torchtopics.formats.columns import require_column
 from torchtopics.formats.options import ReadOptions
 from torchtopics.formats.outputs import REPORT, quoted
@@ -219,7 +220,7 @@ class Run:
             self._print_news()
         print(*filter(None, [self.model.n_topics_reason_, self.model.effort_advice_]), sep="\n")
         if "try an effort" in self.model.effort_advice_.lower():
-            print(f"{self._resuming_command()} --effort {max(1, 3 * self.model.effort):.3g}\n")
+            print(f"{self._resuming_command()} --effort {more_effort(self.model.effort):.3g}\n")
         print(f"  report      {folder / REPORT}")
         self._print_places()
 

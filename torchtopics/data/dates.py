@@ -1,6 +1,7 @@
 """Dates as people write them, read without guessing."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import datetime
 
@@ -23,6 +24,8 @@ _DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d",
 _NAMED = ("%d M%m %Y", "M%m %d %Y", "%Y M%m %d", "%d M%m %y", "M%m %d %y")
 _COARSE = {"%Y %m": "month", "%m %Y": "month", "M%m %Y": "month", "%Y M%m": "month", "%Y": "year"}
 _STAMP = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[01]\d|2[0-3])(?:[0-5]\d){0,2}$"
+_YEARS_BEFORE_ERA = {"明治": 1867, "大正": 1911, "昭和": 1925, "平成": 1988, "令和": 2018}
+_ERA = re.compile(rf"({'|'.join(_YEARS_BEFORE_ERA)}) ?(元|\d\d?)(?= ?年)")
 _EXCEL_1970 = 25_569  # the number of 1 January 1970
 _ORDERS = {"%d": "day-first", "%m": "month-first", "%y": "year-first"}
 
@@ -40,9 +43,21 @@ def _looks_like_dates(values: pd.Series) -> bool:
     sample = values.dropna().iloc[:: values.count() // 50 + 1].astype(str)
     sample = sample[sample.str.len() < 60]
     # Version numbers and codes have three parts too, so a short year counts only between slashes or beside a name.
+    sample = sample.map(_without_era).astype(str)
     dated = sample.str.contains(r"\d{4}|/.*/|^\d\d[-.]\d\d[-.]\d\d$|[A-Za-z]{3}")
     texts = [text for text in _parts(sample[dated]) if text.count(" ") == 2]
-    return sum(any(_parse(text, form) for form in _DAYS + _NAMED) for text in texts) > len(sample) / 2
+    months = sample.str.fullmatch(r"\d{4}年\d\d?月").sum()  # as groups, October would come before January
+    return months + sum(any(_parse(text, form) for form in _DAYS + _NAMED) for text in texts) > len(sample) / 2
+
+
+def _without_era(text: str) -> str:
+    """A Japanese date with its year by the Gregorian calendar."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+    if match := _ERA.match(text):
+        year = 1 if match[2] == "元" else int(match[2])
+        return f"{_YEARS_BEFORE_ERA[match[1]] + year}{text[match.end() :]}"
+    return text
 
 
 def read_dates(values: pd.Series, date_format: str | None = None, freq: str = "year") -> np.ndarray:
@@ -78,6 +93,11 @@ def in_years(days: np.ndarray) -> np.ndarray:
     return (days - np.datetime64(0, "D")) / np.timedelta64(1, "D") / 365.25
 
 
+def in_days(years: np.ndarray) -> np.ndarray:
+    """The days that `in_years` made these of."""
+    return np.round(years * 365.25).astype(np.int64).astype("datetime64[D]")
+
+
 def _counted_days(written: pd.Series, date_format: str | None, name: object) -> np.ndarray | None:
     """The days of Unix times, in UTC, or of Excel's day numbers. None if the dates are neither."""
     if date_format not in (None, "%s", "excel") or written.empty:
@@ -105,7 +125,13 @@ def _counted_days(written: pd.Series, date_format: str | None, name: object) -> 
 
 def _parts(written: pd.Series) -> pd.Series:
     """The day, month and year alone, in their order, with single spaces between."""
-    texts = written.str.replace(_TIME, " ", regex=True).str.replace(_WEEKDAY, "", regex=True).str.lower()
+    texts = (
+        written.map(_without_era)
+        .astype(str)
+        .str.replace(_TIME, " ", regex=True)
+        .str.replace(_WEEKDAY, "", regex=True)
+        .str.lower()
+    )
     codes, distinct = pd.factorize(texts)
     texts = pd.Series(distinct, dtype=object).str.normalize("NFKC").str.replace(r"(?<=\d)(st|nd|rd|th)", "", regex=True)
     for number, month in enumerate(_MONTHS, 1):

@@ -13,7 +13,7 @@ from torchtopics.data.options import split_options
 from torchtopics.data.reading import load
 from torchtopics.data.record import Record
 from torchtopics.data.scratch import moved
-from torchtopics.errors import InputError
+from torchtopics.errors import InputError, warn
 from torchtopics.formats.matrices import move_columns
 from torchtopics.text import first_rules, scripts
 from torchtopics.text.counting import Counter, without_unknown
@@ -194,6 +194,11 @@ class Lexicon:
             raise InputError(
                 f"The counts share no word with the model: theirs begin {(corpus.vocabulary or [])[:3]}, and its "
                 f"{(self.vocabulary or [])[:3]}. Check the vocabulary, or pass a bare matrix to match by position."
+            )
+        if self.item_kind == "genes" and (absent := len(self._columns.keys() - set(words))) > self.n_words / 4:
+            warn(
+                f"The counts lack {absent:,} of the model's {self.n_words:,} genes, which are taken as zeros. If only "
+                "some genes were kept, that shifts the results: pass them all, or fit a model to those that were kept."
             )
         return without_unknown(move_columns(corpus.counts, targets, self.n_words + 1))
 

@@ -16,7 +16,7 @@ from torchtopics.data import dates
 from torchtopics.data.corpus import Corpus
 from torchtopics.data.covariates import typed
 from torchtopics.data.formula import Design, formula_columns, grouped_columns
-from torchtopics.data.periods import in_periods
+from torchtopics.data.periods import Frequency, in_periods, more_starts
 from torchtopics.data.variables import categories, read_numbers, tidy, variables, without_placeholders
 from torchtopics.errors import InputError, warn
 from torchtopics.formats.columns import find_column, list_names, require_column
@@ -59,6 +59,32 @@ class Column:
     def levels(self) -> Sequence[Any]:
         """The groups, or the starts of the periods."""
         return list(pd.to_datetime(self.values)) if self.kind == "dates" else self.values
+
+    def grown(self, values: pd.Series, freq: Frequency, date_format: str | None) -> "Column":
+        """With more documents. Their new groups go at the end, and their new periods in order."""
+        if self.kind == "groups":
+            unknown = Column.of(values[self.places(values, None) < 0]).values
+            levels = [*self.values, *{_spelling(level): level for level in unknown}.values()]
+        else:
+            numbers, known = self.numbers(values, date_format), np.array(self.values)
+            numbers = numbers[np.isfinite(numbers)]
+            if self.kind == "dates":
+                numbers, known = dates.in_days(numbers), known.astype("datetime64[D]")
+            starts = np.union1d(known, more_starts(numbers, known, freq))
+            levels = (starts.astype(str) if self.kind == "dates" else starts).tolist()
+        if len(levels) > MAX_GROUPS:
+            raise InputError(
+                f"With these documents {self.name!r} would have {len(levels):,} groups or periods, and the limit is "
+                f"{MAX_GROUPS:,}. Fit afresh, with fewer groups or a longer freq."
+            )
+        new = replace(self, values=levels)
+        sizes = np.bincount(new.places(values, date_format) + 1, minlength=len(levels) + 1)[1:]
+        sizes[new.places_of(self)] += self.sizes
+        return replace(new, sizes=sizes.tolist())
+
+    def places_of(self, earlier: "Column") -> np.ndarray:
+        """Those of the groups or periods that it had before it grew."""
+        return pd.Index(self.values).get_indexer(earlier.values)
 
     def places(self, values: pd.Series, date_format: str | None) -> np.ndarray:
         """(documents,) the group of each value, or the last period to start by then. It is -1 if there is none."""
@@ -150,6 +176,16 @@ class Structure:
         ):
             raise ValueError("what it keeps of its columns does not fit together")
         return structure
+
+    def grown(self, corpus: Corpus, freq: Frequency) -> "Structure":
+        """With the groups and periods that more documents bring to the `roles`."""
+        roles = {
+            role: column
+            if (values := _find(corpus, column.name)) is None
+            else column.grown(values, freq, self.date_format)
+            for role, column in self.roles.items()
+        }
+        return replace(self, roles=roles)
 
     def to_json(self) -> dict[str, Any]:
         return {"structure": asdict(self)}

@@ -49,6 +49,7 @@ class AdmixtureEstimator(TopicEstimator):
     doc_topic_prior_ = fitted_prior("doc_topic_prior")
     sample_posterior = on_record(intervals.sample_posterior)
     components_for = on_record(columns.components_for)
+    covariates_for = on_record(columns.covariates_for)
     top_words_by = on_record(columns.top_words_by)
     contrast_words = on_record(columns.contrast_words)
     topic_correlations_ = property(on_record(columns.topic_correlations))

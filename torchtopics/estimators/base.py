@@ -101,7 +101,7 @@ class DocumentEstimator(TransformerMixin, BaseEstimator, Generic[_Record]):
     def __copy__(self) -> Self:
         """It shares the fitted arrays, but not the record, which renaming a topic changes."""
         other = object.__new__(type(self))
-        vars(other).update({name: copy(value) if name == "record_" else value for name, value in vars(self).items()})
+        other.__dict__ = {name: copy(value) if name == "record_" else value for name, value in vars(self).items()}
         return other
 
     def __sklearn_tags__(self) -> Any:

@@ -264,7 +264,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
     @fork_safe()
     def encoder(self) -> torch.nn.Module:
         """Counts (documents, V) in, as a tensor of any layout; the embeddings of `transform` out, on its device."""
-        return Embedder(self.module_, self.weighting_)
+        return Embedder(self.module_, self.weighting_, self.record.covariates)
 
     @property
     def n_topics_in_use_(self) -> int:

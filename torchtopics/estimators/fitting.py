@@ -79,7 +79,7 @@ class Fitting:
     def covariates(self) -> Covariates | Structure | None:
         """Unless some columns are named, a model that asks for covariates gets all but the id."""
         if self.initial:
-            return self.initial.covariates
+            return self.revision.covariates(self.initial, self.corpus)
         names = self.arguments.get("covariates")
         if names is not None and not self.module_class.asks_for_covariates():
             raise InputError(
@@ -280,6 +280,7 @@ class Fitting:
             "seen": seen,
         }
         if self._started:
+            facts["arguments"] = self._started.fitted.arguments | {"effort": self.arguments["effort"]}
             return self.revision.finish(replace(self._started.fitted, unknown_tokens=corpus.unknown_tokens, **facts))
         module.finish(lambda size: documents.spaced(size).to(module.device))
         if (used := int(in_use(module.topics).sum())) < _MOSTLY_USED * (n_topics := module.topics.n_topics):

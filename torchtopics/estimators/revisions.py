@@ -10,7 +10,9 @@ import numpy as np
 import torch
 
 from torchtopics.data import Corpus
+from torchtopics.data.covariates import Covariates
 from torchtopics.data.growth import grown_corpus
+from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, positive_number, whole_number
 from torchtopics.fitted import Fitted
 from torchtopics.inference.continuation import Continuation, Settling, settling_schedule
@@ -66,6 +68,10 @@ class Growth:
             old.lexicon, data, old.arguments, lambda n: np.where(is_seed, np.inf, tokens * self.kept(n))
         )
 
+    def covariates(self, old: Fitted, corpus: Corpus) -> Covariates | Structure | None:
+        known = old.covariates
+        return known.grown(corpus, old.arguments.get("freq")) if isinstance(known, Structure) else known
+
     def schedule(self, usual: Schedule, module: TopicModel, effort: float) -> Schedule:
         return usual
 
@@ -77,7 +83,9 @@ class Growth:
         columns = np.flatnonzero(is_new)
         commonest = columns[np.argsort(-documents.frequencies[columns], kind="stable")]
         facts: dict[str, Any] = {"names": old.topic_names, "new_words": [words[v] for v in commonest], "new_topics": []}
-        new = replace(old, module=deepcopy(old.module), **facts)
+        new = replace(old, module=deepcopy(old.module), covariates=self.covariates(old, corpus), **facts)
+        if isinstance(old.covariates, Structure):
+            new.module.structure.regroup(old.covariates, new.covariates)  # type: ignore[union-attr, operator]
         if len(columns):
             new.lexicon = replace(old.lexicon, n_words=len(words), vocabulary=words)
             resizing = Resizing(new.module.topics.counts(), is_new=torch.from_numpy(is_new))
@@ -146,6 +154,9 @@ class Refinement:
 
     def identity(self) -> dict[str, Any]:
         return {"the topics' groups": self.groups}
+
+    def covariates(self, old: Fitted, corpus: Corpus) -> Covariates | Structure | None:
+        return old.covariates
 
     def schedule(self, usual: Schedule, module: TopicModel, effort: float) -> Schedule:
         return settling_schedule(usual, module, effort)

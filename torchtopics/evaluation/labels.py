@@ -1,5 +1,6 @@
 """How much embeddings say about documents' known labels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from torchtopics.analysis.documents import proportions
 from torchtopics.data import Corpus
-from torchtopics.data.variables import variables
+from torchtopics.data.variables import tidy, variables
 from torchtopics.errors import InputError
 
 _FOLDS = 5
@@ -23,6 +24,18 @@ def label_codes(corpus: Corpus, rows: np.ndarray, labels: Any) -> np.ndarray:
             raise InputError(f"labels must name a column, or hold a label for each of the {len(corpus):,} documents.")
         values = variables(corpus, {"labels": labels}, "labels").iloc[rows, 0]
     return pd.factorize(values.astype(str).where(values.notna()))[0]
+
+
+def without_labels(corpus: Corpus, codes: np.ndarray) -> Corpus:
+    """The corpus less any column that groups its documents as the `codes` do, which a model of columns would read."""
+    known = codes >= 0
+    labels = pd.factorize(codes[known])[0]
+    same = [
+        name
+        for name, values in corpus.columns.items()
+        if name != corpus.id_column and np.array_equal(pd.factorize(values[known].map(str).map(tidy))[0], labels)
+    ]
+    return replace(corpus, _table=corpus.columns.drop(columns=same))
 
 
 def label_scores(embeddings: np.ndarray, codes: np.ndarray) -> dict[str, float]:

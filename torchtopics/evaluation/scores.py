@@ -1,6 +1,7 @@
 """A model's scores on documents that it has not seen."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -10,12 +11,12 @@ import torch
 
 from torchtopics.data import Corpus
 from torchtopics.data.structure import Structure
-from torchtopics.errors import InputError, warn, whole_number
+from torchtopics.errors import DataWarning, InputError, warn, whole_number
 from torchtopics.evaluation import ranking, words
 from torchtopics.evaluation.bound import variational_bound
 from torchtopics.evaluation.coherence import Cooccurrence
 from torchtopics.evaluation.completion import Halves, halves, log_likelihood, word_chances
-from torchtopics.evaluation.labels import label_codes, label_scores
+from torchtopics.evaluation.labels import label_codes, label_scores, without_labels
 from torchtopics.evaluation.windows import sliding_windows
 from torchtopics.fitted import Fitted
 from torchtopics.formats.matrices import weigh
@@ -164,4 +165,6 @@ def _label_scores(fitted: Fitted, corpus: Corpus, labels: Any, refine: bool) -> 
     rows, sample = _sampled_documents(fitted, corpus, _SAMPLED_DOCUMENTS)
     codes = label_codes(corpus, rows, labels)
     usable = (codes >= 0) & (np.diff(sample.counts.indptr) > 0)
-    return label_scores(fitted.embed(sample, refine)[usable], codes[usable])
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # of the columns that are taken out
+        embeddings = fitted.embed(without_labels(sample, codes) if fitted.covariates else sample, refine)
+    return label_scores(embeddings[usable], codes[usable])

@@ -82,14 +82,17 @@ def find_long_columns(
         return None if is_wide and not is_asked else LongColumns(user, item, count)
     is_unnamed = all(UNNAMED.fullmatch(str(name)) for name in names)
     names = names if is_unnamed else [name for name in names if not UNNAMED.fullmatch(name)]
-    are_pairs = not is_asked and not by_names and _are_pairs({name: sample[name] for name in names})
+    is_counted = len(names) == 3 and count == names[2]  # then a pair may well have several lines
+    pairs = {name: sample[name] for name in names}
+    are_pairs = not is_asked and (is_counted or not by_names) and _are_pairs(pairs, may_repeat=is_counted)
     if len(names) > 1 and (options.table == "long" or (is_unnamed and are_pairs)):
         return LongColumns(names[0], names[1], count or (names[2] if len(names) > 2 else None))
     if is_asked:
         raise InputError(f"A long table needs --user-column and --item-column, from {list_names(names)}.")
     if are_pairs and len(names) > 2 and known.n_words != len(names):
         raise InputError(
-            f"{source} may have a line for each pair of {names[0]!r} and {names[1]!r}. If so, pass --table long, "
+            f"{source} may have a line for each pair of {names[0]!r} and {names[1]!r}. If so, pass --table long "
+            '(in Python, Corpus.read(data, table="long")), '
             "or --user-column, --item-column and --count-column. Otherwise pass --table wide or --text-column."
         )
     return None
@@ -254,7 +257,7 @@ def _repeats(values: list[Any]) -> bool:
     return len(set(map(str, values))) <= 0.75 * len(values)
 
 
-def _are_pairs(sample: Sample) -> bool:
+def _are_pairs(sample: Sample, may_repeat: bool = False) -> bool:
     """Whether two columns of ids stand before at most two of numbers. Counts of two words would repeat as pairs."""
     if not 2 <= len(sample) <= 4:
         return False
@@ -267,4 +270,6 @@ def _are_pairs(sample: Sample) -> bool:
     has_names = not _is_numeric(items) and _repeats(users) and _repeats(items)
     is_index = all(map(is_number, users)) and (np.diff(list(map(float, users))) > 0).all()
     has_ids = _is_numeric(items) and (_repeats(users) or (_is_numeric(users) and not is_index))
-    return (is_unnamed or has_names or has_ids) and len(set(zip(users, items, strict=True))) >= 0.98 * len(users)
+    are_distinct = len(set(zip(users, items, strict=True))) >= 0.98 * len(users)
+    may_repeat = may_repeat and not (_is_small(users) and _is_small(items))
+    return (is_unnamed or has_names or has_ids) and (are_distinct or may_repeat)

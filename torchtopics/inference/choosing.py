@@ -2,7 +2,8 @@
 
 1. It searches for 5, 10, 20 and more topics, on a sample without a fifth of its documents.
 2. At each size it merges or drops topics, as long as that costs those documents less than an eighth of an average
-   topic's gain in log likelihood. The rest are supported.
+   topic's gain in log likelihood. The rest are supported. One that fewer than about six documents hold counts as not
+   recurring, since any fit finds a long document again.
 3. It stops at the first size with a tenth of its topics to spare, or from 80 on when no more topics recur than before.
 4. On a small corpus it lowers the choice while fewer topics predict better over five splits, and to 1 unless some
    number beats one topic.
@@ -27,6 +28,7 @@ SIZES = (5, 10, 20, 40, 80, 160)
 _FITS = 16
 _SEED = 0  # not the run's, so that every seed fits the same number of topics
 _WORTH = 0.12  # of the average topic's gain in held-out likelihood, below which a topic is not supported
+_LEAST_DOCUMENTS = 6  # of a topic
 _TRIED_PAIRS = 3
 _FULL = 0.9  # the part of a size's topics that must be supported for the next size to be tried
 _ENOUGH_TOKENS, _FOLDS = 5_000, 5  # with fewer held out, the choice is checked on several splits
@@ -49,13 +51,18 @@ def choose_n_topics(documents: Documents, device: torch.device) -> tuple[int, st
             if (found := _supported(sample, found, held_out)).shape[1] == size:
                 break
         supported = found.shape[1]
-        recurring = int((pooling.recurrence(pooling.sketch(found), sketches, rng) > 0.5).sum())
+        recurs = pooling.recurrence(pooling.sketch(found), sketches, rng) > 0.5
+        is_shared = _documents_of(sample, found, len(documents)) >= min(_LEAST_DOCUMENTS, len(documents) / 10)
+        recurring = int((recurs & is_shared).sum())
         # Where the data run out of topics, the few that fail to recur in so short a search are real ones too.
         number = supported if supported < _FULL * size and recurring >= 0.8 * supported else recurring
         grew = number > 1.1 * best
         if number >= best:
             best = max(1, number)
-            reason = f"Of {size} tried, {supported} help to predict held-out documents, and {recurring} of those recur."
+            reason = (
+                f"Of {size} tried, {supported} help to predict held-out documents, and {recurring} of those span "
+                "several documents and are likely to recur."
+            )
         if supported < _FULL * size or (size >= SIZES[4] and not grew):
             break
     else:
@@ -65,6 +72,12 @@ def choose_n_topics(documents: Documents, device: torch.device) -> tuple[int, st
         if best != wanted:
             reason += f" In so small a corpus that may be chance, and over {_FOLDS} splits {best} predicted best."
     return best, f"Chose {best} topic{'s' * (best > 1)}. {reason}"
+
+
+def _documents_of(sample: Sample, topics: Tensor, n_documents: int) -> Tensor:
+    """(K,) about how many documents hold each topic: as many as would, if they had equal parts of it."""
+    counts = sample.topic_counts(sample.judged(topics.shape[1])[0], topics).cpu()
+    return counts.sum(0).square() / counts.square().sum(0) * (n_documents / len(counts))
 
 
 def _supported(sample: Sample, topics: Tensor, held_out: tuple[Counts, Counts]) -> Tensor:

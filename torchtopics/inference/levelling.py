@@ -82,10 +82,15 @@ def first_divisors(one: Variation, topics: Topics, halves: Tensor) -> Tensor:
     return multipliers(observed, frequencies[one.words] * totals[one.groups] / totals.sum(), strength, NONE)[:, 0]
 
 
-def fitted_divisors(one: Variation, topics: Topics) -> Tensor:
-    """(pairs,) w as a fitted model has it, scaled so that a batch keeps its tokens."""
-    factors = one(one.groups, one.words, topics.pseudo_counts[one.words] / topics.totals)[:, 0]
-    return factors / (one.norms @ topics.shares())[one.groups]
+def fitted_divisors(one: Variation, topics: Topics, halves: Tensor) -> Tensor:
+    """(pairs,) w as a fitted model has it, scaled so that a batch keeps its tokens.
+
+    A batch that is new to the model sets its words' counts, in the `halves`, against the model's.
+    """
+    chances, observed = topics.pseudo_counts[one.words] / topics.totals, halves.sum(0)[:, None]
+    fitted = one(one.groups, one.words, chances)[:, 0] / (one.norms @ topics.shares())[one.groups]
+    expected = (chances @ topics.shares())[:, None] * one.by_group(observed)[one.groups]
+    return fitted.where(one.exposures.any(1)[one.groups], multipliers(observed, expected, one.strengths[0], NONE)[:, 0])
 
 
 def level_topics(one: Variation, topics: Topics) -> None:

@@ -123,12 +123,10 @@ class Rewording(Extension):
         one, topics = self.wording.variations[0], self.module.topics
         if "batch" not in self.wording:
             return topics.totals[:0]
-        if not self.is_new:
-            return levelling.fitted_divisors(one, topics)
         counts = topics.totals.new_zeros(2, len(one.pairs))
         for out, half in zip(counts, halves, strict=True):
             out[torch.searchsorted(one.pairs, _pairs(half).to(out.device))] = torch.from_numpy(half.data).to(out)
-        return levelling.first_divisors(one, topics, counts)
+        return (levelling.first_divisors if self.is_new else levelling.fitted_divisors)(one, topics, counts)
 
     def _expected(self, parts: Iterable[Tall], shrink: float, number: int) -> list[Tensor]:
         """For each role, the counts (2, pairs, K) of the halves, less the multipliers of the roles before it."""

@@ -10,7 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.graph import saved_tensors_hooks
 
-from torchtopics.errors import InputError
+from torchtopics.data.covariates import Covariates
+from torchtopics.data.structure import Structure
+from torchtopics.errors import InputError, warn
 from torchtopics.models.admixture import Admixture
 from torchtopics.models.base import TopicModel
 from torchtopics.ops import Counts, dense, kernel_threads, reference, using
@@ -42,9 +44,11 @@ class Embedder(nn.Module):
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def __init__(self, module: TopicModel, weighting: str) -> None:
+    def __init__(self, module: TopicModel, weighting: str, columns: Covariates | Structure | None) -> None:
         super().__init__()
         self.module, self.weighting = deepcopy(module), weighting
+        self.n_covariates = len(columns.names) if columns else 0
+        self.reads_columns = isinstance(columns, Structure) and bool(columns.formula or columns.roles)
         self.topic_shifts = nn.Parameter(torch.zeros_like(module.topics.pseudo_counts), requires_grad=False)
         self.register_buffer("result", module.topics.totals.new_zeros(0), persistent=False)
         # Only sweeps under one prior can be stated without Pyro. A trial shows whether that is all the model does.
@@ -73,6 +77,11 @@ class Embedder(nn.Module):
         return self._shifted().topics.mean()
 
     def forward(self, counts: Any, covariates: Tensor | None = None) -> Tensor:
+        if covariates is None and self.reads_columns and not torch.compiler.is_dynamo_compiling():
+            warn(
+                "The model reads columns, but the encoder got none, so every document has the population's prior and "
+                "wording. For the result of transform, also pass model.covariates_for(data)."
+            )
         is_plain = self.is_traceable and self.prior_shape is not None and covariates is None and torch.is_tensor(counts)
         if torch.jit.is_tracing() or _is_exporting() or (is_plain and torch.compiler.is_compiling()):
             return self._by_products(counts, covariates).to(self.result.dtype)
@@ -99,6 +108,11 @@ class Embedder(nn.Module):
         n_words = self.module.topics.n_words
         if len(counts.shape) != 2 or counts.shape[1] != n_words:
             raise InputError(f"The encoder takes counts of shape (documents, {n_words}), not {tuple(counts.shape)}.")
+        if covariates is not None and covariates.shape != (shape := (counts.shape[0], self.n_covariates)):
+            raise InputError(
+                f"The covariates must have the shape {shape}, as model.covariates_for(data) gives them, not "
+                f"{tuple(covariates.shape)}."
+            )
         batch = Counts.of(counts).to(self.module.device)
         batch = Counts.of(replace(batch, values=self._weighted(batch.values.detach())), covariates)
         learns = self.topic_shifts.requires_grad and torch.is_grad_enabled()

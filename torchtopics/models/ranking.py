@@ -34,6 +34,11 @@ def default_names(columns: np.ndarray, vocabulary: Sequence[str]) -> list[str]:
     return ["_".join([str(k), *(vocabulary[v] for v in row)]) for k, row in enumerate(columns)]
 
 
+def is_given(name: str, default: str) -> bool:
+    """Whether a name is a user's. A default one stays when a stream or a refinement shifts the topic's top words."""
+    return name != default and not re.match(rf"{default.partition('_')[0]}(_[^_]+){{{NAME_WORDS}}}", name)
+
+
 def held_topics(
     super_topic_prior: np.ndarray, doc_topic_prior: np.ndarray, min_held: float = 0.25
 ) -> dict[str, np.ndarray]:

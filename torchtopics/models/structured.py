@@ -54,6 +54,12 @@ class Structured(nn.Module):
             return None
         return Worded(self.wording, topics, covariates[:, self.wording.first :].long())
 
+    def regroup(self, old: Structure, new: Structure) -> None:
+        """Follow the roles' columns, which have grown."""
+        for role, variation in zip(old.roles, self.wording.variations if self.wording else (), strict=True):
+            places = variation.pairs.new_tensor(new.roles[role].places_of(old.roles[role]))
+            variation.regroup(places, len(new.roles[role].values))
+
     def reorder(self, order: Tensor) -> None:
         for part in (self.prevalence, self.wording):
             if part is not None:

@@ -100,6 +100,13 @@ class Variation(nn.Module):
         self.counts = counts.new_zeros(len(self.pairs), counts.shape[1])
         self.counts[torch.searchsorted(self.pairs, old)] = counts
 
+    def regroup(self, places: Tensor, n_groups: int) -> None:
+        """Make room for more groups. The old ones go to the rising `places`."""
+        self.pairs, self.n_groups = self.words * n_groups + places[self.groups], n_groups
+        shape = n_groups, self.counts.shape[1]
+        self.exposures = self.exposures.new_zeros(shape).index_copy_(0, places, self.exposures)
+        self.norms = self.norms.new_ones(shape).index_copy_(0, places, self.norms)
+
     def resize(self, resizing: Resizing) -> None:
         stay = ~resizing.is_new[self.words]
         self.counts, self.pairs = resizing.counts(self.counts, self.words)[stay], self.pairs[stay]

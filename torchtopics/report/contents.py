@@ -17,6 +17,7 @@ from torchtopics.evaluation.coherence import npmi
 from torchtopics.evaluation.scores import evaluate
 from torchtopics.evaluation.words import diversity, exclusivity
 from torchtopics.fitted import Fitted
+from torchtopics.models.ranking import is_given
 from torchtopics.report import vocabulary
 from torchtopics.report.breakdowns import breakdowns
 from torchtopics.report.columns import partners, wordings
@@ -113,7 +114,7 @@ def _topics(
 ) -> list[dict[str, Any]]:
     topics, chances = [], fitted.recurrence
     for k, (name, default, words) in enumerate(zip(fitted.topic_names, fitted.default_names, top_words, strict=True)):
-        named, circle = name != default, layout.circles[k]
+        named, circle = is_given(name, default), layout.circles[k]
         topics.append(
             {
                 "name": name,

@@ -109,6 +109,8 @@ class Cards:
         self.ids = [title.strip() or label or f"Row {row}" for title, label, row in zip(titles, ids, rows, strict=True)]
         if column is not None:
             self.groups = {corpus.id_column: ids} | self.groups
+        if text and "passage" in shown.columns:  # or a source's passages would look alike
+            self.groups |= {"passage": labels(shown.columns["passage"])}
 
     def card(self, row: int, topic: int, words: Sequence[str]) -> dict[str, Any]:
         """The document at `row`, as one of a `topic` whose best `words` the excerpt should show."""

@@ -197,7 +197,8 @@ def _labels(groups: pd.DataFrame, named: bool = False) -> pd.Series:
 
 def _check_room(count: int, most: int, things: str) -> None:
     if not 0 < count <= most:
-        raise InputError(f"This plot has room for 1 to {most} {things}, not {count:,}. Plot a part of the table.")
+        remedy = "Name some of them" if things == "topics" else "Merge some, or in Python plot a part of the table"
+        raise InputError(f"This plot has room for 1 to {most} {things}, not {count:,}. {remedy}.")
 
 
 def _with_intervals(table: pd.DataFrame) -> str:

@@ -32,7 +32,7 @@ def stop_list(code: str) -> frozenset[str]:
     if code == "en":
         return stoplists.stop_list("en") | _ENGLISH
     if code == "ja":
-        return (stoplists.stop_list("ja") - stoplists.commonest("ja")) | _JAPANESE | stop_list("en")
+        return (stoplists.stop_list("ja") - stoplists.commonest("ja") - {"つの"}) | _JAPANESE | stop_list("en")
     import stopwordsiso
 
     return frozenset(word.lower().replace("ß", "ss") for word in stopwordsiso.stopwords(code))

@@ -29,8 +29,8 @@ def cut_passages(text: str, size: int) -> list[str]:
 def length_notes(n_docs: int, tokens: float, longest: float) -> list[str]:
     """A pointer to passages, where whole documents would give poor topics."""
     remedy = "Topics come out better from passages: try --passage-words 200."
-    if n_docs < 200 and tokens / n_docs > 2_000:
-        return [f"The corpus is {n_docs} very long document{'s' * (n_docs > 1)}. {remedy}"]
+    if n_docs < 200 and tokens / n_docs > 500:
+        return [f"The corpus is {n_docs} long document{'s' * (n_docs > 1)}. {remedy}"]
     if tokens / n_docs > 1_000:
         return [f"The documents are long, with {tokens / n_docs:,.0f} counted words on average. {remedy}"]
     if longest > 2_000 and longest > tokens / 10:

@@ -69,10 +69,11 @@ def print_topics(model: "TopicEstimator") -> None:
 def _print(fitted: "Fitted", n_words: int = 10, by: str | None = None, weight: float | None = None) -> None:
     """A line a topic. Names have a column if some say more than the number and the top words."""
     from torchtopics.evaluation.words import top_words
+    from torchtopics.models.ranking import is_given
 
     rows = zip(fitted.token_shares, top_words(fitted, n_words, by, weight), strict=True)
     pairs = zip(fitted.topic_names, fitted.default_names, strict=True)
-    names = ["" if name == default else printable(name) for name, default in pairs]
+    names = [printable(name) if is_given(name, default) else "" for name, default in pairs]
     width = max(map(_width, ["name", *names])) + 2
     heading, *names = (name + " " * (width - _width(name)) if any(names) else "" for name in ["name", *names])
     blank = "" if all(map(math.isnan, fitted.recurrence)) else " " * 8
