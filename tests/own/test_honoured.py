@@ -264,3 +264,42 @@ def test_the_labels_are_recovered_and_never_enter_an_embedding(planted):
     learned = 4 * model.module_.coefficients.detach().numpy()[corpus.match(model.components_)[0]]
     true = 8 * np.eye(5, 3)
     np.testing.assert_allclose(*(one - one.mean(1, keepdims=True) for one in (learned, true)), atol=1.5)
+
+
+def of_family(kind, family):
+    """An estimator whose `doc_topics` has the `family` of one learned spread, which the kernels cannot sum out."""
+
+    class Model(kind.module_class):
+        def __init__(self, n_topics, n_words):
+            super().__init__(n_topics, n_words)
+            self.log_spread = nn.Parameter(torch.zeros(n_topics))
+
+        def model(self, counts=None, lengths=None):
+            topics = self.topics.model()
+            with pyro.plate("documents", len(lengths)):
+                doc_topics = pyro.sample("doc_topics", family(self.log_spread.exp()))
+                given = (doc_topics, topics) if kind is GammaPoisson else (lengths, doc_topics, topics)
+                return pyro.sample("counts", self.conjugate.likelihood(*given), obs=counts)
+
+    return type("Estimator", (kind,), {"module_class": Model})(4, **FIT)
+
+
+def alone(component):
+    return dist.MixtureSameFamily(dist.Categorical(torch.ones(1)), component)
+
+
+@pytest.mark.parametrize(
+    ("kind", "family", "spread"),
+    [
+        (LDA, lambda spread: alone(dist.Dirichlet(spread[None])), 0.2),
+        (LDA, lambda spread: LogisticNormal(0 * spread, spread), 3.0),
+        (GammaPoisson, lambda spread: alone(dist.Gamma(spread[None], spread[None] / 20).to_event(1)), 0.4),
+    ],
+)
+def test_a_sparse_prior_of_another_family_is_recovered(kind, family, spread, planted):
+    with seeded(0, torch.device("cpu")):
+        doc_topics = family(torch.full((4,), spread)).sample((1500,)).double().numpy()
+    rates, rng = doc_topics @ planted(n_topics=4).topics, np.random.default_rng(0)
+    counts = rng.poisson(rates) if kind is GammaPoisson else rng.multinomial(80, rates / rates.sum(1, keepdims=True))
+    learned = of_family(kind, family).fit(counts).module_.log_spread.exp().mean().item()
+    assert learned == pytest.approx(spread, rel=0.25)

@@ -17,7 +17,7 @@ from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError
 from torchtopics.models.base import Move, Plan, TopicModel, gradients, move_halfway, normalized
 from torchtopics.models.checking import check_program
-from torchtopics.models.corrections import laplace, tilt
+from torchtopics.models.corrections import laplace, skewed_draw, tilt
 from torchtopics.models.encoder import SweepEncoder
 from torchtopics.models.priors import Prior
 from torchtopics.models.program import Program, Scaled, running
@@ -32,7 +32,7 @@ from torchtopics.ops.division import Step
 from torchtopics.ops.reference import shrunk
 
 _CHECKED_DOCUMENTS = 61, 13  # unlike the usual numbers of topics, so that a tensor with its axes mixed up fails
-_NEWTON_STEPS = 2
+_NEWTON_STEPS, _LEARNING_STEPS = 2, 4  # for the topics' draw, and for that of the weights, which must reach the mode
 _STARTING_DOCUMENTS = 2048
 _WEIGHT_STEPS, _STRUCTURE_RATE = 40, 0.35  # few and large, since each takes as long as several without weights
 _EMBEDDING_STEPS, _REFINING_STEPS = 12, 60
@@ -328,7 +328,7 @@ class Admixture(TopicModel):
         # The latents are those that the topic counts were swept under.
         with seeded(move.seed if found.prior is not None else move.seed ^ 2, self.device):
             if found.prior is None and found.given is None:
-                program.drawn = self.conjugate.log_normal(*self._laplace(found, _SLIGHT_SHRINK, _NEWTON_STEPS)).sample()
+                program.drawn = skewed_draw(found, *self._laplace(found, _SLIGHT_SHRINK, _LEARNING_STEPS))
             with Scaled(program, weight):
                 elbo = -Trace_ELBO().differentiable_loss(lambda: program.model(program.drawn, words), program.guide)
         return elbo, weight * costs[0].sum()

@@ -48,7 +48,9 @@ def _check_support(program: Program) -> None:
         if program.given.min() < 0 or not (has_scores or ((program.given.sum(1) - 1).abs() < 1e-3).all()):
             program.refuse("doc_topics", "must be positive" + " and sum to 1" * (not has_scores))
     elif program.prior is None:
-        support = getattr(program.family.support, "base_constraint", program.family.support)
+        support = program.family.support
+        while hasattr(support, "base_constraint"):  # of an event, or of a mixture's components
+            support = support.base_constraint
         if support not in ([constraints.positive, constraints.nonnegative] if has_scores else [constraints.simplex]):
             program.refuse("doc_topics", f"has the support {support}, so it needs a site of its own in `guide`")
 

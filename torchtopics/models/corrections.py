@@ -14,6 +14,9 @@ from torchtopics.models.program import Program
 from torchtopics.ops import sweep
 from torchtopics.ops.reference import TINY, shrunk
 
+_PROPOSALS = 3
+_LEAST_LOG = -50.0  # of a score over its mode, which a float must hold
+
 
 def tilt(program: Program, shape: Tensor, gain: Tensor | float) -> Tensor:
     """(documents, K) the gain that takes in the sites below `doc_topics`, for a posterior of some `shape`."""
@@ -31,6 +34,32 @@ def laplace(program: Program, start: Tensor, shrink: Tensor | float, n_steps: in
 
     scores, curvature = _ascend(program, start, 1.0, topic_counts, n_steps)
     return scores.log(), curvature.rsqrt()
+
+
+def skewed_draw(program: Program, mode: Tensor, deviation: Tensor) -> Tensor:
+    """(documents, K) theta, for the weights to learn from, around a result of `laplace`.
+
+    A log-normal draw would never make a sparse prior's unused topics small enough. So the density of each log score,
+    less its mode, is exp(c (u - e^u) - s u^2 / 2): a Gamma's from the words, times a Normal's from the prior. Its
+    stiffness s is measured as far out as the Gamma alone reaches. Either factor then proposes, and the other accepts.
+    """
+    curvature = deviation**-2
+    far = _log_gamma(curvature).clamp_min(_LEAST_LOG)
+    bend = (_pull(program, mode.exp()) - _pull(program, (mode + far).exp())) * far
+    stiffness = (bend.sum(1, keepdim=True) / far.square().sum(1, keepdim=True)).clamp_min(1e-6)
+    shape, drawn = (curvature - stiffness).maximum(0.01 * curvature), deviation * torch.randn_like(mode)
+    is_gamma = shape * shape.clamp_max(1) > stiffness
+    for _ in range(_PROPOSALS):
+        u = torch.where(is_gamma, _log_gamma(shape), torch.randn_like(mode) * stiffness.rsqrt())
+        cost = torch.where(is_gamma, stiffness * u**2 / 2, shape * (u.expm1() - u))
+        drawn = u.where(torch.rand_like(u).log() < -cost, drawn)
+    return program.conjugate.theta((mode + drawn.clamp_min(_LEAST_LOG)).exp())
+
+
+def _log_gamma(shape: Tensor) -> Tensor:
+    """The log of a Gamma(shape, shape) draw, whose mode is 0. The draw itself may underflow."""
+    boosted = torch.distributions.Gamma(shape + 1, shape, validate_args=False).sample()
+    return boosted.log() + torch.rand_like(shape).log() / shape
 
 
 def _ascend(
