@@ -1,6 +1,6 @@
 """The sampler beside Stan, the coverage of its 80% intervals, and its memory on 20 Newsgroups.
 
-python benchmarks/intervals.py DATA [--parts stan coverage simulated memory] [--corpora 20] [--length 150]
+python benchmarks/intervals.py DATA [--parts stan coverage simulated small memory] [--corpora 20] [--length 150]
     [--free-priors] [--source ap/ap.dat.gz] [--topics 20] [--models LDA GammaPoisson] [--thin N]
 """
 
@@ -11,12 +11,14 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from common import FILES
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from torchtopics import LDA, Corpus, DataWarning, GammaPoisson
 
 N_DOCS, N_WORDS, N_TOPICS, SHAPE, WORD_PRIOR = 100, 144, 10, 0.8, 0.2
+SMALL = [("kos", 4, 0.2, 340, 10), ("ap", 8, 0.08, 500, 12), ("stackoverflow", 10, 0.03, 600, 5)]  # K, prior, size
 MODELS, TOP_WORDS = {"LDA": LDA, "GammaPoisson": GammaPoisson}, 20
 
 
@@ -92,6 +94,34 @@ def simulated(args: argparse.Namespace) -> None:
             )
 
 
+def small(args: argparse.Namespace) -> None:
+    """Corpora of a survey's size, drawn from the topics of large real ones over their 400 commonest words."""
+    for name, n_topics, prior, n_docs, length in SMALL:
+        corpus = Corpus.read(args.data / FILES[name])
+        phi = LDA(n_topics, random_state=0).fit(corpus).components_[:, np.argsort(-corpus.counts.sum(0).A1)[:400]]
+        phi = phi / phi.sum(1, keepdims=True, dtype=float)
+        for kind in map(MODELS.get, args.models):
+            covered = []
+            for rng in map(np.random.default_rng, range(args.corpora // 4)):
+                if kind is LDA:
+                    theta = rng.dirichlet(np.full(n_topics, prior), n_docs)
+                    counts = rng.multinomial(1 + rng.poisson(length - 1, n_docs), theta @ phi)
+                else:
+                    theta = rng.gamma(prior, length / (prior * n_topics), (n_docs, n_topics))
+                    counts = rng.poisson(theta @ phi)
+                posterior = kind(n_topics, random_state=1).fit(counts).sample_posterior(counts, thin=args.thin)
+                tables = posterior.doc_topics_table(truth=theta), posterior.topic_words_table(truth=phi)
+                covered.append(
+                    [*(one["true"].between(one["low"], one["high"]).mean() for one in tables), posterior.vouched.mean()]
+                )
+            (documents, words, vouched), own = np.mean(covered, 0), np.array(covered)[:, 0]
+            print(
+                f"{name}, {kind.__name__}: documents {documents:.1%} ({own.min():.0%} to {own.max():.0%}); "
+                f"words {words:.1%}; {vouched:.0%} of the topics vouched for",
+                flush=True,
+            )
+
+
 def memory(args: argparse.Namespace) -> None:
     def peak() -> str:
         return f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB"
@@ -106,7 +136,7 @@ def memory(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (stan, coverage, simulated, memory)}
+    parts = {part.__name__: part for part in (stan, coverage, simulated, small, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds planted/, ap/ and 20newsgroups/")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

@@ -1,6 +1,6 @@
 """How often topics come back, how far LDA and Gamma-Poisson agree, and what a model of one's own costs.
 
-python benchmarks/search.py DATA_FOLDER [--parts recurrence agreement own]
+python benchmarks/search.py DATA_FOLDER [--parts recurrence agreement own families]
 """
 
 import inspect
@@ -11,11 +11,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyro
+import pyro.distributions as dist
+import torch
 from common import parts_parser, read_split, timed
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.pairwise import cosine_similarity
 
 from torchtopics import LDA, Corpus, GammaPoisson
+from torchtopics.models.distributions import LogisticNormal, SparseMultinomial
+from torchtopics.models.lda import LDAModel
 
 CASES = [("20newsgroups", 50), ("ap", 30), ("imdb", 30), ("livedoor", 30)]
 EXAMPLES = Path(__file__).parents[1] / "docs" / "adding-a-model.md"
@@ -28,10 +33,10 @@ def shared(first: LDA, second: LDA) -> float:
 
 
 def recurrence(data: Path) -> None:
-    """Each of three fits has its own seed, and its own 95% of the documents."""
+    """Each of six fits has its own seed, and its own 95% of the documents."""
     for name, n_topics in CASES:
         counts = read_split(data, name).train
-        parts = [np.random.default_rng(s).permutation(counts.shape[0])[: counts.shape[0] * 19 // 20] for s in range(3)]
+        parts = [np.random.default_rng(s).permutation(counts.shape[0])[: counts.shape[0] * 19 // 20] for s in range(6)]
         for effort in (0.2, 1, 5):
             fits = [LDA(n_topics, effort=effort, random_state=s).fit(counts[rows]) for s, rows in enumerate(parts)]
             found = np.mean([shared(*pair) for pair in combinations(fits, 2)])
@@ -64,8 +69,49 @@ def own(data: Path) -> None:
         print(f"{kind.__name__}: {seconds:.2f} s", flush=True)
 
 
+def unguided(family) -> type[LDA]:
+    """LDA whose proportions have a `family` of one learned spread for each topic, and no guide of their own."""
+
+    class Model(LDAModel):
+        def __init__(self, n_topics, n_words):
+            super().__init__(n_topics, n_words)
+            self.log_spread = torch.nn.Parameter(torch.zeros(n_topics))
+
+        def model(self, counts=None, lengths=None):
+            topics = self.topics.model()
+            with pyro.plate("documents", len(lengths)):
+                doc_topics = pyro.sample("doc_topics", family(self.log_spread.exp()))
+                return pyro.sample("counts", SparseMultinomial(lengths, doc_topics, topics), obs=counts)
+
+    return type("Unguided", (LDA,), {"module_class": Model})
+
+
+def families(data: Path) -> None:
+    """What is learned of a planted spread, on 2,000 documents of 120 words and 20 topics; and the time on real posts."""
+
+    def normal(scale):
+        return LogisticNormal(0 * scale, scale)
+
+    def mixture(shape):
+        return dist.MixtureSameFamily(dist.Categorical(torch.ones(1)), dist.Dirichlet(shape[None]))
+
+    rng = np.random.default_rng(0)
+    phi = rng.dirichlet(np.full(400, 0.05), 20)
+    for family, spreads in (normal, (0.7, 1.5, 3.0)), (mixture, (0.05, 0.2, 1.0)):
+        for spread in spreads:
+            torch.manual_seed(0)
+            rates = family(torch.full((20,), spread)).sample((2000,)).numpy() @ phi
+            model = unguided(family)(20, random_state=0).fit(rng.multinomial(120, rates / rates.sum(1, keepdims=True)))
+            print(f"{family.__name__}: {spread} gives {model.module_.log_spread.exp().median():.2f}", flush=True)
+    counts = read_split(data, "20newsgroups").train
+    ours, plain = (
+        timed(lambda kind=kind: kind(50, random_state=0).fit(counts), 3)[1] for kind in (unguided(normal), LDA)
+    )
+    print(f"with no guide: {ours:.2f} s, and LDA {plain:.2f} s")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (recurrence, agreement, own)}
+    parts = {part.__name__: part for part in (recurrence, agreement, own, families)}
     arguments = parts_parser(__doc__, parts).parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts:
