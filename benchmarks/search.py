@@ -87,7 +87,7 @@ def unguided(family) -> type[LDA]:
 
 
 def families(data: Path) -> None:
-    """What is learned of a planted spread, on 2,000 documents of 120 words and 20 topics; and the time on real posts."""
+    """What is learned of a planted spread, on 2,000 documents of 120 words and 20 topics, and the time on posts."""
 
     def normal(scale):
         return LogisticNormal(0 * scale, scale)

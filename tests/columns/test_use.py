@@ -192,11 +192,12 @@ def test_a_search_embeds_the_corpus_again_only_if_it_has_changed(model, worded, 
 
 
 @pytest.mark.parametrize("options", [{"prevalence": "party"}, {"content": "party"}])
+@pytest.mark.filterwarnings("ignore:3 of .* have no 'party'")
 def test_label_scores_never_see_the_label(draw_worded, options):
     truth = draw_worded(content=0.5, gap=0.3, length=10)
     model = LDA(4, **options, **QUICK).fit(truth.corpus[:800])
     counts, party = truth.corpus.counts[800:], np.random.default_rng(0).permutation(truth.corpus.column("party")[800:])
-    unrelated = Corpus.from_counts(counts, truth.corpus.vocabulary, {"party": party})
+    unrelated = Corpus.from_counts(counts, truth.corpus.vocabulary, {"party": [None] * 3 + list(party[3:])})
     for labels in "party", party == "left":
         scores = model.evaluate(unrelated, labels=labels)
         assert scores["accuracy"] < scores["majority_accuracy"] + 0.04

@@ -211,3 +211,9 @@ def test_a_pdf_beside_its_text_is_not_read_twice(here):
     corpus = here.read("d")
     assert len(corpus) == 3
     assert [(one.reason, one.names) for one in corpus.skipped] == [("has a text copy", ["a.pdf", "b.docx"])]
+
+
+def test_a_pattern_gives_parts_in_the_order_of_their_numbers(here):
+    for number in 1, 2, 10:
+        here.write(f"d/part{number}.txt", [f"words of part{number}"] * 3)
+    assert [text.split()[-1] for text in here.read("d/*.txt").texts[::3]] == ["part1", "part2", "part10"]

@@ -193,7 +193,7 @@ def test_a_legacy_encoding_needs_its_flag(tmp_path, encoding, word):
         ("a.csv", "", "no documents"),
         ("a.jsonl", '{"text": "apple"}\n{"text": "pe', "a.jsonl, line 2: not valid JSON"),
         ("a.json", '[\n{"text": "apple"},\n{"text": ', "a.json, line 3: not valid JSON"),
-        ("a.txt.gz", gzip.compress(b"apple\n" * 9)[:-8], r"a.txt.gz, line \d+: the archive is truncated"),
+        ("a.txt.gz", gzip.compress(b"apple\n" * 9, mtime=0)[:-8], r"a.txt.gz, line \d+: the archive is truncated"),
         ("a.xlsx", b"PK\x03\x04", "a.xlsx is truncated"),
         ("a.parquet", b"PAR1", "a.parquet is truncated"),
         ("a.doc", b"", "are not read"),

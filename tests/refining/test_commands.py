@@ -90,3 +90,16 @@ def test_a_default_name_whose_words_have_shifted_is_not_shown_as_a_users(trained
         model.save(tmp_path)
         assert main(["topics", str(tmp_path)]) == 0
         assert (name in capsys.readouterr().out) == is_shown
+
+
+def test_init_takes_passages_from_a_store_and_leaves_counted_data_whole(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts, flags = str(trained / "old.csv"), ["--effort", "0.05", "--no-text"]
+    assert main(["prepare", texts, "--passage-words", "10", "--out", "cut"]) == 0
+    assert main(["prepare", texts, "--out", "whole"]) == 0
+    assert main(["train", "cut", "--topics", "5", "--out", "first", *flags]) == 0
+    for data, out in (texts, "a"), ("whole", "b"):
+        assert main(["train", data, "--init", "first", "--out", out, *flags]) == 0
+        assert main(["train", "--resume", "--out", out]) == 0
+    first, a, b = (len(pd.read_parquet(f"{out}/embeddings.parquet")) for out in ("first", "a", "b"))
+    assert first == a > b == 200

@@ -112,22 +112,29 @@ def test_bad_options_are_refused(first, options):
     ("first", "later", "freq", "added"),
     [
         (["2020-01-15", "2020-03-02"], ["2020-02-29", "2019-12-31"], "month", ["2019-12-01", "2020-02-01"]),
-        (["2018-01-01", "2019-01-01"], ["2019-07-04", "2021-03-03"], None, ["2021-01-01"]),
+        (["2018-01-01", "2019-01-01"], ["2019-07-04", "2021-03-03"], None, ["2019-07-04", "2021-03-03"]),
+        (
+            pd.date_range("2020-01-01", periods=70, freq="9D").tolist(),
+            ["2022-03-03", "2022-03-20"],
+            None,
+            ["2022-03-01"],
+        ),
+        (list(range(0, 280, 4)), [283, 281], None, [280]),
         (["13/01/2020", "03/02/2020"], ["04/03/2020", "05/03/2020"], "month", ["2020-03-01"]),
-        ([1790, 1800], [1815, 1809], None, [1810]),
-        ([0.5, 1.0], [1.6, None], None, [1.5]),
+        ([2020, 2022], [2023, 2022], None, [2023]),
+        ([0.5, 1.0], [1.6, None], None, [1.6]),
         ([1, 8], [14, 15], 7, [14]),
     ],
 )
 def test_new_periods_are_as_long_as_the_old_ones(worded, first, later, freq, added):
     def dated(values):
-        return Corpus.from_counts(worded.corpus.counts[:40], worded.corpus.vocabulary, {"day": values * 20})
+        return Corpus.from_counts(worded.corpus.counts[:140], worded.corpus.vocabulary, {"day": (values * 70)[:140]})
 
     model = LDA(2, time="day", freq=freq, **QUICK).fit(dated(first))
     old = model.record.covariates.roles["time"]
-    new = model.record.covariates.grown(dated(later), freq).roles["time"]
+    new = model.record.covariates.grown(dated(later)).roles["time"]
     assert new.values == sorted([*old.values, *added])
-    assert sum(new.sizes) == 80 - 20 * later.count(None)
+    assert sum(new.sizes) == 280 - 70 * later.count(None)
 
 
 def test_a_new_period_learns_its_wording_and_the_old_ones_keep_theirs(draw_worded, tmp_path):
@@ -156,3 +163,11 @@ def test_a_new_batch_is_corrected_and_is_no_new_theme(draw_worded):
     assert (model.new_topics_, model.record.covariates.roles["batch"].values) == ([], ["A", "B", "C"])
     assert model.perplexity(added) < 0.99 * before
     assert np.abs(model.transform(added)[:, truth.order(model)] - third.doc_topics[600:]).mean() < 0.04
+
+
+def test_a_stream_with_a_period_for_each_document_goes_on_with_those_it_has(worded):
+    model = LDA(2, time="year", **QUICK).fit(worded.corpus[:30])
+    later = Corpus.from_counts(worded.corpus.counts[:50], worded.corpus.vocabulary, {"year": 2010 + np.arange(50)})
+    with pytest.warns(DataWarning, match="gains none"):
+        model.partial_fit(later)
+    assert model.top_words_by(topics=0)["year"].max() == 2005

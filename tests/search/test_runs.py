@@ -124,3 +124,12 @@ def test_the_gain_of_the_wording_is_not_taken_for_a_falling_curve(draw_worded, o
     model = LDA(4, **options, random_state=0, device="cpu", log_dir=tmp_path)
     curve = model.fit(draw_worded(content=0.6, time=0.4).corpus).history_["perplexity/validation"]
     assert curve.iloc[-1] < 0.98 * curve.iloc[-2] and "still falling" not in model.effort_advice_
+
+
+def test_auto_keeps_the_topics_that_one_long_document_also_holds(planted):
+    truth = planted(n_docs=400, n_topics=4, length=40)
+    long = np.random.default_rng(0).multinomial(20_000, truth.topics.mean(0))
+    assert (
+        LDA("auto", random_state=0, effort=0.1, device="cpu").fit(np.vstack([truth.counts.toarray(), long])).n_topics_
+        == 4
+    )

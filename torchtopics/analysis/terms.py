@@ -104,7 +104,7 @@ class Terms:
     def unsupported(self, grid: pd.DataFrame, axis: str) -> np.ndarray:
         """(rows,) whether a row lies well outside its groups' range on the `axis`, where they have their own curve."""
         crossed = {name for term in self.terms if axis in term.variables for name in term.variables}
-        groups = [name for name in grid if name in crossed and self.table[name].dtype == "category"]
+        groups = [name for name in grid if name in crossed & self._groups() and name != axis]
         if not groups:
             return np.zeros(len(grid), bool)
         ends = self.table.groupby(groups, observed=True)[axis].agg(["min", "max"])
@@ -113,9 +113,8 @@ class Terms:
         return (grid[axis].to_numpy() < low - slack) | (grid[axis].to_numpy() > high + slack)
 
     def lonely(self, clusters: np.ndarray) -> dict[str, np.ndarray]:
-        """The rows of each group, or combination of groups, that has a single cluster. Two values make two groups."""
-        found, table = {}, self.table
-        groups = {name for name, values in table.items() if values.dtype == "category" or values.nunique() == 2}
+        """The rows of each group, or combination of groups, that has a single cluster."""
+        found, table, groups = {}, self.table, self._groups()
         for names in {tuple(name for name in term.variables if name in groups): None for term in self.terms}:
             cells = pd.Series(clusters).groupby([table[name] for name in names], observed=True) if names else ()
             for values, own in cells:
@@ -123,6 +122,10 @@ class Terms:
                     text = " with ".join(f"{value!r} of {name!r}" for name, value in zip(names, values, strict=True))
                     found[text] = own.index.to_numpy()
         return found
+
+    def _groups(self) -> set[str]:
+        """The covariates of groups. Two numbers make two groups."""
+        return {name for name, values in self.table.items() if values.dtype == "category" or values.nunique() == 2}
 
 
 def as_formula(covariates: Any, available: list[Any]) -> str | None:

@@ -22,9 +22,11 @@ from torchtopics.cli.commands.topics import print_topics
 from torchtopics.cli.config import RESOLVED
 from torchtopics.cli.folders import EMBEDDINGS, RESULT, RunFolder
 from torchtopics.cli.progress import Signals, progress_bar
-from torchtopics.cli.runs import topic_model
+from torchtopics.cli.runs import run_settings, topic_model
 from torchtopics.cli.terminal import printable, say
 from torchtopics.data import Corpus, TextOptions
+from torchtopics.data.inputs import Documents
+from torchtopics.data.reading import in_passages
 from torchtopics.errors import InputError
 from torchtopics.estimators.estimator import TopicEstimator
 from torchtopics.estimators.fitting import Fitting
@@ -49,6 +51,7 @@ class Run:
         self.device = device_of(arguments.device)
         self.model = self._chosen_model(arguments)
         self.folder = RunFolder(Path(arguments.out or ""))
+        self._has_config = arguments.resume and (self.folder.path / RESOLVED).exists()
 
     @classmethod
     def train(cls, arguments: argparse.Namespace, read_corpus: Callable[[], Corpus]) -> int:
@@ -141,6 +144,12 @@ class Run:
     def _read_added(self) -> Corpus:
         arguments, growth = self.arguments, self._growth()
         found = self.model.lexicon_.load(arguments.data, **options.given(arguments, ReadOptions))
+        if not (arguments.passage_words or self._has_config) and isinstance(found, Documents):
+            first = run_settings(arguments.init)  # whole documents would not suit topics of passages
+            size = first.get("passage_words") or first.get("layout", {}).get("passage_words")
+            if size and all(isinstance(item, str) for item in found.items):
+                arguments.passage_words, found = size, in_passages(found, size)
+                say(f"Cut the documents into passages of about {size:,} words, as {arguments.init} did.")
         corpus = self.model.added_corpus(found, growth, arguments.new_words)
         say(*corpus.notes, *corpus.skipped)
         return corpus

@@ -26,6 +26,7 @@ _COARSE = {"%Y %m": "month", "%m %Y": "month", "M%m %Y": "month", "%Y M%m": "mon
 _STAMP = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[01]\d|2[0-3])(?:[0-5]\d){0,2}$"
 _YEARS_BEFORE_ERA = {"明治": 1867, "大正": 1911, "昭和": 1925, "平成": 1988, "令和": 2018}
 _ERA = re.compile(rf"({'|'.join(_YEARS_BEFORE_ERA)}) ?(元|\d\d?)(?= ?年)")
+_MONTH = re.compile(r"\d{4}年\d\d?月").fullmatch
 _EXCEL_1970 = 25_569  # the number of 1 January 1970
 _ORDERS = {"%d": "day-first", "%m": "month-first", "%y": "year-first"}
 
@@ -44,10 +45,11 @@ def _looks_like_dates(values: pd.Series) -> bool:
     sample = sample[sample.str.len() < 60]
     # Version numbers and codes have three parts too, so a short year counts only between slashes or beside a name.
     sample = sample.map(_without_era).astype(str)
+    if len(sample) and all(_MONTH(_without_era(str(value))) for value in values.dropna()):
+        return True  # as groups, October would come before January
     dated = sample.str.contains(r"\d{4}|/.*/|^\d\d[-.]\d\d[-.]\d\d$|[A-Za-z]{3}")
     texts = [text for text in _parts(sample[dated]) if text.count(" ") == 2]
-    months = sample.str.fullmatch(r"\d{4}年\d\d?月").sum()  # as groups, October would come before January
-    return months + sum(any(_parse(text, form) for form in _DAYS + _NAMED) for text in texts) > len(sample) / 2
+    return sum(any(_parse(text, form) for form in _DAYS + _NAMED) for text in texts) > len(sample) / 2
 
 
 def _without_era(text: str) -> str:

@@ -53,18 +53,20 @@ def in_periods(table: pd.DataFrame, freq: Frequency, date_format: str | None, ne
     return table
 
 
-def more_starts(values: np.ndarray, known: np.ndarray, freq: Frequency) -> np.ndarray:
-    """The starts of the periods of more days or numbers, on an axis whose periods so far start at `known`.
-
-    With no `freq`, the periods are the longest that could start there.
-    """
+def starts_of(values: np.ndarray, freq: Frequency) -> np.ndarray:
+    """Those of the periods of some days or numbers."""
     length = period_length(freq)
-    if known.dtype.kind == "M":
-        longest = next(unit for unit in reversed(dates.UNITS) if (_day_starts(known, unit) == known).all())
-        return _day_starts(values, *(length if isinstance(length, tuple) else (longest, 1)))
+    if values.dtype.kind == "M":
+        return _day_starts(values, *(length if isinstance(length, tuple) else (None, 1)))
+    return _number_starts(values, length)
+
+
+def longest_fitting(starts: np.ndarray) -> Frequency:
+    """The unit of days, or the round width of numbers, of the longest periods that could have these `starts`."""
+    if starts.dtype.kind == "M":
+        return next(unit for unit in reversed(dates.UNITS) if (_day_starts(starts, unit) == starts).all())
     widths = (step * 10.0**power for power in range(12, -13, -1) for step in (5, 2, 1))
-    fitting = (one for one in widths if np.allclose(known, np.round(known / one) * one, rtol=1e-12, atol=0))
-    return _number_starts(values, length or next(fitting, None))
+    return next((one for one in widths if np.allclose(starts, np.round(starts / one) * one, 1e-12, 0)), None)
 
 
 def period_length(freq: Frequency) -> tuple[str, int] | float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -60,7 +61,7 @@ def load(
     known = Known(text_column, n_words, vocabulary)
     if (table := from_table(path, options, known)) is not None:
         if isinstance(table, Documents) and options.passage_words:
-            table.items, table.table = _into_passages(table.items, to_table(table.table), options.passage_words)
+            return in_passages(table, options.passage_words)
         return _uncut(table, options) if isinstance(table, Record) else table
     with _opened(path, options, known) as found:
         if isinstance(found, Record):
@@ -87,7 +88,7 @@ def _opened(
             return
         account = Account()
         try:
-            found = open_files(paths, options, known, account, scratch)
+            found = open_files(paths, options, known, account, scratch, not isinstance(sources, str | PathLike))
             account.note_unused(options)
             if isinstance(found, Counts):
                 yield _uncut(Record.of(found, account), options)
@@ -117,6 +118,14 @@ def _documents(texts: Texts, options: ReadOptions, account: Account) -> Iterator
         raise InputError(f"There are no documents. {' '.join(map(str, account.for_corpus()['skipped']))}".strip())
     if options.passage_words:
         account.note(f"Cut {n_rows:,} documents into passages of about {options.passage_words:,} words.")
+
+
+def in_passages(documents: Documents, size: int) -> Documents:
+    columns = documents.table
+    items, table = _into_passages(
+        documents.items, columns if isinstance(columns, pa.Table) else to_table(columns), size
+    )
+    return replace(documents, items=items, table=table)
 
 
 def _into_passages(items: list[Any], table: pa.Table, size: int) -> tuple[list[Any], pa.Table]:

@@ -16,7 +16,7 @@ from torchtopics.data import dates
 from torchtopics.data.corpus import Corpus
 from torchtopics.data.covariates import typed
 from torchtopics.data.formula import Design, formula_columns, grouped_columns
-from torchtopics.data.periods import Frequency, in_periods, more_starts
+from torchtopics.data.periods import Frequency, in_periods, longest_fitting, starts_of
 from torchtopics.data.variables import categories, read_numbers, tidy, variables, without_placeholders
 from torchtopics.errors import InputError, warn
 from torchtopics.formats.columns import find_column, list_names, require_column
@@ -36,6 +36,7 @@ class Column:
         values: The groups; or, rising, the starts of the periods or some quantiles. A period's day is an ISO text.
         sizes: The training documents of each group or period.
         example: A date as it was written, which shows whether the day or the month comes first.
+        freq: The length of the periods, or None where each value has its own.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Column:
     values: list[Any]
     sizes: list[int]
     example: str | None = None
+    freq: Frequency = None
 
     @classmethod
     def of(cls, values: pd.Series, kind: str = "groups") -> "Column":
@@ -60,27 +62,40 @@ class Column:
         """The groups, or the starts of the periods."""
         return list(pd.to_datetime(self.values)) if self.kind == "dates" else self.values
 
-    def grown(self, values: pd.Series, freq: Frequency, date_format: str | None) -> "Column":
-        """With more documents. Their new groups go at the end, and their new periods in order."""
+    def with_freq(self, written: pd.Series, freq: Frequency, date_format: str | None) -> "Column":
+        """That of its periods: as it was given, or as it was chosen for values that were too many."""
+        if freq is None and len(np.unique(self._on_axis(written, date_format))) > len(self.values):
+            freq = longest_fitting(self._starts)
+        return replace(self, freq=freq)
+
+    def grown(self, values: pd.Series, date_format: str | None) -> "Column":
+        """With more documents. Their new groups go at the end, and their new periods in order, within the limits."""
         if self.kind == "groups":
             unknown = Column.of(values[self.places(values, None) < 0]).values
             levels = [*self.values, *{_spelling(level): level for level in unknown}.values()]
         else:
-            numbers, known = self.numbers(values, date_format), np.array(self.values)
-            numbers = numbers[np.isfinite(numbers)]
-            if self.kind == "dates":
-                numbers, known = dates.in_days(numbers), known.astype("datetime64[D]")
-            starts = np.union1d(known, more_starts(numbers, known, freq))
+            starts = np.union1d(self._starts, starts_of(self._on_axis(values, date_format), self.freq))
             levels = (starts.astype(str) if self.kind == "dates" else starts).tolist()
-        if len(levels) > MAX_GROUPS:
-            raise InputError(
-                f"With these documents {self.name!r} would have {len(levels):,} groups or periods, and the limit is "
-                f"{MAX_GROUPS:,}. Fit afresh, with fewer groups or a longer freq."
+        if len(levels) > min(MAX_GROUPS, max(len(self.values), (sum(self.sizes) + values.count()) / 2)):
+            warn(
+                f"{self.name!r} would have {len(levels):,} groups or periods, which is over {MAX_GROUPS:,} or one for "
+                "two documents, so it gains none. New dates join the nearest period. Fit afresh, with fewer."
             )
+            levels = self.values
         new = replace(self, values=levels)
         sizes = np.bincount(new.places(values, date_format) + 1, minlength=len(levels) + 1)[1:]
         sizes[new.places_of(self)] += self.sizes
         return replace(new, sizes=sizes.tolist())
+
+    @property
+    def _starts(self) -> np.ndarray:
+        return np.array(self.values, "datetime64[D]" if self.kind == "dates" else None)
+
+    def _on_axis(self, values: pd.Series, date_format: str | None) -> np.ndarray:
+        """The days or the numbers that are not missing."""
+        numbers = self.numbers(values, date_format)
+        numbers = numbers[np.isfinite(numbers)]
+        return dates.in_days(numbers) if self.kind == "dates" else numbers
 
     def places_of(self, earlier: "Column") -> np.ndarray:
         """Those of the groups or periods that it had before it grew."""
@@ -177,12 +192,10 @@ class Structure:
             raise ValueError("what it keeps of its columns does not fit together")
         return structure
 
-    def grown(self, corpus: Corpus, freq: Frequency) -> "Structure":
+    def grown(self, corpus: Corpus) -> "Structure":
         """With the groups and periods that more documents bring to the `roles`."""
         roles = {
-            role: column
-            if (values := _find(corpus, column.name)) is None
-            else column.grown(values, freq, self.date_format)
+            role: column if (values := _find(corpus, column.name)) is None else column.grown(values, self.date_format)
             for role, column in self.roles.items()
         }
         return replace(self, roles=roles)
@@ -332,6 +345,7 @@ def _role(corpus: Corpus, role: str, arguments: Mapping[str, Any]) -> Column:
     if role == "time":
         values = in_periods(table, arguments.get("freq"), arguments.get("date_format"), needed=True).iloc[:, 0]
         column = Column.of(values, "dates" if values.dtype.kind == "M" else "numbers").with_example(table.iloc[:, 0])
+        column = column.with_freq(table.iloc[:, 0], arguments.get("freq"), arguments.get("date_format"))
     else:
         _labels(column := Column.of(table.iloc[:, 0]))
     size, kind = len(column.values), "periods" if role == "time" else "groups"

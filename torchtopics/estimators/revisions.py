@@ -70,7 +70,7 @@ class Growth:
 
     def covariates(self, old: Fitted, corpus: Corpus) -> Covariates | Structure | None:
         known = old.covariates
-        return known.grown(corpus, old.arguments.get("freq")) if isinstance(known, Structure) else known
+        return known.grown(corpus) if isinstance(known, Structure) else known
 
     def schedule(self, usual: Schedule, module: TopicModel, effort: float) -> Schedule:
         return usual

@@ -8,7 +8,7 @@ import pandas as pd
 
 from torchtopics.analysis.documents import proportions
 from torchtopics.data import Corpus
-from torchtopics.data.variables import tidy, variables
+from torchtopics.data.variables import variables
 from torchtopics.errors import InputError
 
 _FOLDS = 5
@@ -27,15 +27,19 @@ def label_codes(corpus: Corpus, rows: np.ndarray, labels: Any) -> np.ndarray:
 
 
 def without_labels(corpus: Corpus, codes: np.ndarray) -> Corpus:
-    """The corpus less any column that groups its documents as the `codes` do, which a model of columns would read."""
-    known = codes >= 0
-    labels = pd.factorize(codes[known])[0]
-    same = [
-        name
-        for name, values in corpus.columns.items()
-        if name != corpus.id_column and np.array_equal(pd.factorize(values[known].map(str).map(tidy))[0], labels)
-    ]
-    return replace(corpus, _table=corpus.columns.drop(columns=same))
+    """The corpus less the columns that give most of the `codes` away, which a model of columns would read."""
+    names = [name for name, values in corpus.columns.items() if name != corpus.id_column and _tells(values, codes)]
+    return replace(corpus, _table=corpus.columns.drop(columns=names))
+
+
+def _tells(values: pd.Series, codes: np.ndarray) -> bool:
+    """Whether the commonest label of each value makes under a fifth of the errors that the commonest of all does."""
+    known = values.notna().to_numpy() & (codes >= 0)
+    pairs = pd.DataFrame({"value": values[known].map(str).to_numpy(), "code": codes[known]})
+    if not 0 < 2 * pairs["value"].nunique() <= len(pairs):
+        return False
+    errors = len(pairs) - pairs.value_counts().groupby(level="value").max().sum()
+    return 5 * errors < len(pairs) - pairs["code"].value_counts().max()
 
 
 def label_scores(embeddings: np.ndarray, codes: np.ndarray) -> dict[str, float]:

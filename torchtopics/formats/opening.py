@@ -40,13 +40,17 @@ class Table(NamedTuple):
 
 
 def open_files(
-    sources: Sequence[Path], options: ReadOptions, known: Known, account: Account, scratch: Path | None = None
+    sources: Sequence[Path], options: ReadOptions, known: Known, account: Account, scratch: Path | None, is_listed: bool
 ) -> Counts | Texts:
-    """The first file settles what a table's columns mean, and the others must have those columns too."""
+    """The first file settles what a table's columns mean, and the others must have those columns too.
+
+    Documents come in their folder's order, unless each source `is_listed` by the user.
+    """
     account.settle(encoding=options.encoding, passage_words=options.passage_words)
     root, paths, are_documents = select(sources, options, account)
     if are_documents:
         account.settle(format="files")
+        paths = paths if is_listed else sorted(paths, key=lambda path: path.parts)
         return Texts(in_batches(read_files(root, paths, options.encoding, account)), "text", "id")
     names = {path: path.relative_to(root).as_posix() for path in paths}
     if len(paths) > 1:

@@ -10,12 +10,10 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
 
 from torchtopics.errors import InputError
-from torchtopics.formats.documents import is_document
 from torchtopics.formats.files import opened
 from torchtopics.formats.kinds import suffix_by_signature
 from torchtopics.formats.layout import printable
@@ -75,9 +73,7 @@ def _expand(sources: Sources) -> list[str]:
             names.append(name)
         elif re.search(r"[*?[]", name) and (matches := glob.glob(name, recursive=True)):  # noqa: PTH207
             inner = "**" in name  # the files in a folder are then matched themselves
-            paths = [path for path in map(Path, matches) if not (inner and path.is_dir())]
-            as_in_folder = attrgetter("parts") if all(map(is_document, paths)) else in_natural_order
-            names += map(str, sorted(paths, key=as_in_folder))
+            names += sorted((match for match in matches if not (inner and Path(match).is_dir())), key=in_natural_order)
         else:
             fault = "matches no file" if "*" in name else "does not exist"
             remedy = "Download it first." if re.match(r"\w+://", name) else "Check the path."

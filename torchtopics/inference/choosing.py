@@ -75,8 +75,13 @@ def choose_n_topics(documents: Documents, device: torch.device) -> tuple[int, st
 
 
 def _documents_of(sample: Sample, topics: Tensor, n_documents: int) -> Tensor:
-    """(K,) about how many documents hold each topic: as many as would, if they had equal parts of it."""
+    """(K,) about how many documents hold each topic: as many as would, if they had equal parts of it.
+
+    A long document counts for no more than two usual ones, or it would hide all the others that hold its topics.
+    """
     counts = sample.topic_counts(sample.judged(topics.shape[1])[0], topics).cpu()
+    lengths = counts.sum(1, keepdim=True)
+    counts = counts * (2 * lengths[lengths > 0].median() / lengths).clamp_max(1)
     return counts.sum(0).square() / counts.square().sum(0) * (n_documents / len(counts))
 
 

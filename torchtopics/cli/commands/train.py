@@ -6,7 +6,6 @@ from pathlib import Path
 from torchtopics.cli import flags, options, sources, sweeps
 from torchtopics.cli.commands.report import add_report_options
 from torchtopics.cli.config import RESOLVED, read_config
-from torchtopics.cli.runs import run_settings
 from torchtopics.cli.starting import started
 from torchtopics.errors import InputError
 
@@ -81,10 +80,7 @@ def configure(parser: argparse.ArgumentParser, arguments: argparse.Namespace) ->
         raise InputError(f"{out} holds no run to go on with. Check the name, or name DATA to start a run there.")
     if arguments.resume and settings.get("init") and Path(out, RESOLVED).exists():
         settings.setdefault("new_words", False)  # a run that does not say began before a vocabulary could grow
-    if init := arguments.init or settings.get("init"):
-        is_new = not (arguments.resume and Path(out, RESOLVED).exists())
-        if is_new and isinstance(init, str) and (size := run_settings(init).get("passage_words")):
-            settings.setdefault("passage_words", size)  # whole documents would not suit topics of passages
+    if arguments.init or settings.get("init"):
         parser.set_defaults(model=None)  # the kind of model is then that of --init
     parser.set_defaults(**settings)
 
