@@ -75,7 +75,7 @@ class Schedule:
         n_rows, n_documents = n_documents, max(1, n_documents - n_empty)
         mean_length = max(n_tokens / n_documents, 1)
         # A short document says little about each of its words, so titles and tweets get more steps, larger
-        # minibatches, a longer average, a smoother start, a sparser document prior and a flatter word prior.
+        # minibatches, a longer average, a smoother start and a sparser document prior.
         brevity = min(2, max(1, 30 / mean_length))
         # A small corpus is cut in few parts, lest one part say nothing about a topic. In a large one the minibatch
         # grows as the root of the corpus, so the number of passes falls, in the end to below one.
@@ -97,7 +97,7 @@ class Schedule:
             averaging_from=1 - 0.3 * math.sqrt(brevity),
             n_averaged=round(24 * brevity),
             n_revivals=max(6, min(12, 3000 // n_topics)),  # each costs K^2
-            word_prior_power=0.35 / brevity**1.5,
+            word_prior_power=0.35 / math.sqrt(brevity),
             start_document=0.5 / brevity**2,
             brevity=brevity,
             least_batches=math.ceil(max(n_tokens / MAX_BATCH_TOKENS, n_rows / MAX_BATCH_DOCUMENTS)),

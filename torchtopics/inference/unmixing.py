@@ -24,8 +24,7 @@ _ROUNDS, _STEPS = 8, 12
 
 def unmix(sample: Sample, topics: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor | None]:
     """The pure topics and the Dirichlet prior (K,) that suits them, or the topics as they came and None."""
-    n_topics, batches = topics.shape[1], sample.division(sample.n_large_batches)
-    length = sample.n_tokens / sample.counts.shape[0]
+    n_topics, length = topics.shape[1], sample.n_tokens / sample.counts.shape[0]
     if not 1 < n_topics <= min(_MOST_TOPICS, length / 2):
         return topics, None
     if (topics[:, : sample.extra_prior.shape[1]].sum(0) < DEAD * topics.sum() / n_topics).any():
@@ -33,6 +32,7 @@ def unmix(sample: Sample, topics: Tensor, rng: np.random.Generator) -> tuple[Ten
     mixing, prior = _mixing(topics), sample.doc_prior(n_topics)
     if mixing.median(1).values.median() * (n_topics - 1) < _LEAST_MIXED:
         return topics, None
+    batches = sample.division(sample.n_large_batches)
     first = batches.stacked(np.zeros(1, int)).to(sample.device)
     for number in range(_ROUNDS):
         pure = normalize(topics, 1, dim=0) @ torch.linalg.pinv(mixing.cpu()).T.to(topics)

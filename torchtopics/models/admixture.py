@@ -161,7 +161,9 @@ class Admixture(TopicModel):
         return {name: value for name, value in program.latents.items() if not program.is_local(sites[name])}
 
     def recipe(self, usual: Plan) -> dict[str, Any]:
-        return {} if self.structure.prevalence is None else {"n_weight_steps": _WEIGHT_STEPS}
+        """A flatter word prior predicts short documents better, though not under a mixture."""
+        flatter = {"word_prior_power": usual.word_prior_power / usual.brevity}
+        return flatter if self.structure.prevalence is None else flatter | {"n_weight_steps": _WEIGHT_STEPS}
 
     def start_priors(self, plan: Plan, mean_length: float) -> None:
         if not isinstance(self.encoder, SweepEncoder):
