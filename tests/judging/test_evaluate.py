@@ -136,11 +136,12 @@ def test_memory_does_not_grow_with_the_store(stories, tmp_path, monkeypatch):
     for copies in (200, 2000):
         Corpus(scipy.sparse.vstack([counts] * copies, "csr")).save(tmp_path / str(copies))
         store = Corpus.read(tmp_path / str(copies))
-        tracemalloc.start()
-        stories.model.evaluate(store)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.3 * peaks[0]
+        for _ in range(2):  # one run may also hold an allocation that the interpreter makes only once
+            tracemalloc.start()
+            stories.model.evaluate(store)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+    assert min(peaks[2:]) < 1.3 * min(peaks[:2])
 
 
 def test_the_command(stories, tmp_path, capsys):

@@ -1,6 +1,7 @@
 """Several processes on Gloo, on loopback."""
 
 import signal
+import weakref
 
 import numpy as np
 import own_models
@@ -95,3 +96,11 @@ def test_each_rank_counts_only_its_own_blocks(corpus, monkeypatch):
     shares = [Documents(corpus.counts, "counts", np.zeros(0, int), own).frequencies for own in ranks]
     np.testing.assert_array_equal(sum(shares), corpus.counts.sum(0).A1)
     assert min(share.sum() for share in shares) > corpus.counts.sum() / 4
+
+
+def test_a_sent_tensor_outlives_its_exchange_and_not_the_run(monkeypatch):
+    sent, ranks = [], Ranks(0, 2)
+    monkeypatch.setattr("torch.distributed.all_reduce", lambda tensor, group: sent.append(weakref.ref(tensor)))
+    for _ in range(10):
+        ranks.any(False)
+    assert sent[-1]() is not None and sent[0]() is None

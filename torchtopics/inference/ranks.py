@@ -13,9 +13,10 @@ import hashlib
 import json
 import os
 import socket
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -42,6 +43,9 @@ class Ranks:
     rank: int = 0
     size: int = 1
     host_group: Any = None
+    # If Gloo's threads were the last to hold these, they would need Python's lock to free them. torch 2.5 keeps that
+    # lock while it waits for those threads at the group's end, so the process would hang.
+    _last_sent: deque[Tensor] = field(default_factory=lambda: deque(maxlen=4), init=False, repr=False, compare=False)
 
     @property
     def leads(self) -> bool:
@@ -100,6 +104,7 @@ class Ranks:
     def _exchange(self, collective: Callable[..., Any], tensor: Tensor, *arguments: Any) -> None:
         if self.size == 1 or not tensor.numel():
             return
+        self._last_sent.append(tensor)
         try:
             collective(tensor, *arguments, group=self.host_group if tensor.is_cpu else None)
         except RuntimeError as error:
