@@ -11,7 +11,7 @@ import torch
 
 from torchtopics import LDA, PLSA, Corpus, GammaPoisson, InputError, Pachinko, UnigramMixture
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 QUICK = {"effort": 0.01, "random_state": 0, "device": "cpu"}
 
 
