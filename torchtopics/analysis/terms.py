@@ -104,7 +104,8 @@ class Terms:
     def unsupported(self, grid: pd.DataFrame, axis: str) -> np.ndarray:
         """(rows,) whether a row lies well outside its groups' range on the `axis`, where they have their own curve."""
         crossed = {name for term in self.terms if axis in term.variables for name in term.variables}
-        groups = [name for name in grid if name in crossed & self._groups() and name != axis]
+        crossed &= self._groups() - {axis}
+        groups = [name for name in grid if name in crossed]
         if not groups:
             return np.zeros(len(grid), bool)
         ends = self.table.groupby(groups, observed=True)[axis].agg(["min", "max"])

@@ -110,9 +110,10 @@ def _parse(formula: str, available: Sequence[Any]) -> tuple[Any, list[str]]:
         name = match[1] or match[2]
         if name is None or match[2] in ("True", "False"):
             return match[0]
-        whole = next((one for one in map(str, available) if name in one.split()[:-1] and one in formula), None)
-        if whole and not match[1] and find_column(available, name) is None:
-            raise InputError(f"In a formula, a name with spaces stands in backticks: `{whole}`.")
+        if not match[1] and find_column(available, name) is None:
+            for whole in map(str, available):
+                if name in whole.split()[:-1] and whole in formula:
+                    raise InputError(f"In a formula, a name with spaces stands in backticks: `{whole}`.")
         if (column := require_column(available, name, f"the formula {formula!r}")) not in columns:
             columns.append(column)
         return f"_c{columns.index(column)}_"

@@ -197,7 +197,9 @@ class Fitting:
     def _trainer(self, documents: Documents, n_topics: int, seed: int, earlier: torch.Tensor | None = None) -> Trainer:
         effort, corpus = positive_number("effort", self.arguments["effort"]), self.corpus
         with torch.no_grad():
-            started = self.revision.start(self.initial, corpus, documents, seed) if self.initial else None
+            started = (
+                self.revision.start(self.initial, corpus, self.covariates, documents, seed) if self.initial else None
+            )
         self._started = started
         module = started.fitted.module if started else self._new_module(n_topics, seed)
         withholds, last = self.arguments["validation_docs"] is None and bool(len(documents.held_out)), []

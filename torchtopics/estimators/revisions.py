@@ -75,7 +75,9 @@ class Growth:
     def schedule(self, usual: Schedule, module: TopicModel, effort: float) -> Schedule:
         return usual
 
-    def start(self, old: Fitted, corpus: Corpus, documents: Documents, seed: int) -> Started:
+    def start(
+        self, old: Fitted, corpus: Corpus, covariates: Covariates | Structure | None, documents: Documents, seed: int
+    ) -> Started:
         if old.classes is not None and (self.new_topics or self.half_life):
             raise InputError(_CLASSES)
         known, words = old.lexicon.vocabulary or [], corpus.vocabulary or []
@@ -83,7 +85,7 @@ class Growth:
         columns = np.flatnonzero(is_new)
         commonest = columns[np.argsort(-documents.frequencies[columns], kind="stable")]
         facts: dict[str, Any] = {"names": old.topic_names, "new_words": [words[v] for v in commonest], "new_topics": []}
-        new = replace(old, module=deepcopy(old.module), covariates=self.covariates(old, corpus), **facts)
+        new = replace(old, module=deepcopy(old.module), covariates=covariates, **facts)
         if isinstance(old.covariates, Structure):
             new.module.structure.regroup(old.covariates, new.covariates)  # type: ignore[union-attr, operator]
         if len(columns):
@@ -161,11 +163,15 @@ class Refinement:
     def schedule(self, usual: Schedule, module: TopicModel, effort: float) -> Schedule:
         return settling_schedule(usual, module, effort)
 
-    def start(self, old: Fitted, corpus: Corpus, documents: Documents, seed: int) -> Started:
+    def start(
+        self, old: Fitted, corpus: Corpus, covariates: Covariates | Structure | None, documents: Documents, seed: int
+    ) -> Started:
         """The documents take the place of as many of the model's tokens as they have."""
         if old.classes is not None:
             raise InputError(_CLASSES)
-        new = replace(old, module=deepcopy(old.module), names=[], new_words=[], new_topics=[], reason="")
+        new = replace(
+            old, module=deepcopy(old.module), covariates=covariates, names=[], new_words=[], new_topics=[], reason=""
+        )
         counts, portions = new.module.topics.counts(), {}
         for first, second in self._halves().items():
             topic = self.groups[first][0]

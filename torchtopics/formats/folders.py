@@ -87,14 +87,18 @@ def _in_folder(folder: Path, options: ReadOptions, account: Account) -> Selectio
         used |= _companions(paths, options)
     for path in files:
         if path not in used:
-            reason = "not a document" if are_documents else "beside the data"
-            reason = (
-                "about the data" if _PAPERWORK(path.name) else "has a text copy" if _has_text_copy(path) else reason
-            )
-            account.skip(path.relative_to(folder).as_posix(), reason)
+            account.skip(path.relative_to(folder).as_posix(), _why_unread(path, are_documents))
     if len(paths) == 1 and not are_documents and not files_of_10x(paths[0]):
         account.note(f"Read {paths[0].name}, the one data file in the folder.")
     return Selection(folder, paths, are_documents)
+
+
+def _why_unread(path: Path, are_documents: bool) -> str:
+    if _PAPERWORK(path.name):
+        return "about the data"
+    if _has_text_copy(path):
+        return "has a text copy"
+    return "not a document" if are_documents else "beside the data"
 
 
 def _choose(folder: Path, files: list[Path], options: ReadOptions) -> tuple[list[Path], bool]:
