@@ -17,7 +17,7 @@ from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.formats.columns import list_names
 from torchtopics.formats.threads import in_threads
-from torchtopics.inference.documents import Documents, count_empty, row_blocks, weighted_blocks
+from torchtopics.inference.documents import Documents, count_empty, pieces, row_blocks, weighted_blocks
 from torchtopics.inference.trainer import Figures
 from torchtopics.models import ranking
 from torchtopics.models.base import TopicModel
@@ -147,12 +147,7 @@ class Fitted:
         return self.lexicon.corpus(data)
 
     def pieces(self, data: Any) -> Iterator[Corpus]:
-        """`corpus` in consecutive pieces. A `Corpus` is counted a piece at a time, since it may not fit in memory."""
-        if isinstance(data, Corpus) and len(data):
-            for rows in row_blocks(data.counts, self._block_rows):
-                yield self.corpus(data if len(rows) == len(data) else data[rows.start : rows.stop])
-        else:
-            yield self.corpus(data)
+        return pieces(self.lexicon, data, self._block_rows)
 
     def documents(self, corpus: Corpus, prior: str = "own") -> Documents:
         """A counted corpus as the model sees it. With the `prior` "population", `prevalence` is left out."""

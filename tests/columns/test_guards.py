@@ -89,3 +89,17 @@ def test_one_groups_wording_is_the_same_alone_and_among_others(model):
     alone = torch.cat([one(groups[[i]], words[[i]], chances[[i]]) for i in range(3)])
     torch.testing.assert_close(alone, one(groups, words, chances))
     assert (alone[0] == 1).all() and (alone[1] != alone[2]).any()
+
+
+@pytest.mark.parametrize("n_groups", [4, 40])
+def test_labels_that_the_topics_have_memorised_are_not_predicted_surely(n_groups, tmp_path):
+    """The labels are random, and the words are rare enough to be remembered by them."""
+    rng = np.random.default_rng(0)
+    counts, labels = rng.multinomial(8, np.full(1500, 1 / 1500), 2600), rng.integers(n_groups, size=2600).astype(str)
+    corpus = Corpus.from_counts(counts, columns={"label": np.char.add("g", labels)})
+    model = LDA(8, prevalence="label", effort=0.3, validation_docs=500, random_state=0).fit(corpus[:2000])
+    chances = model.predict_proba(counts[2000:])
+    assert model.record.covariates.columns[0].sharpness < 0.5
+    assert chances.max(1).mean() < 1 / n_groups + 0.12
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").predict_proba(counts[2000:]), chances)

@@ -76,3 +76,18 @@ def test_a_model_with_no_prior_is_taken_as_fitted():
     data = plant(np.full(100, 20))
     model = PLSA(5, random_state=0, effort=0.2).fit(data.counts)
     assert effect(model, data).equals(effect(model, data, as_fitted=True))
+
+
+def test_a_group_of_pure_documents_keeps_its_shares_within_the_whole():
+    data = plant(np.full(1500, 8))
+    pure = scipy.sparse.csr_matrix(np.random.default_rng(0).multinomial(8, data.topic == data.topic.max(), 12))
+    counts, groups = scipy.sparse.vstack([data.counts, pure]), {"kind": ["mixed"] * 1500 + ["pure"] * 12}
+    model = LDA(5, random_state=0, effort=0.3).fit(data.counts)
+    effects, contrasts, shares = (
+        model.topic_effects(counts, groups, **asked) for asked in ({}, {"contrast": "kind"}, {"over": "kind"})
+    )
+    mixed, own = shares["share"].to_numpy().reshape(2, 5)
+    assert own.min() == 0 and own.max() > 0.9 and [mixed.sum(), own.sum()] == pytest.approx([1, 1], abs=1e-5)
+    for table in effects, contrasts:
+        np.testing.assert_allclose(table["estimate"], own - mixed, atol=1e-6)
+        assert table["estimate"].between(table["low"], table["high"]).all() and table["high"].max() <= 1

@@ -13,9 +13,8 @@ from torchtopics.errors import InputError, whole_number
 from torchtopics.evaluation.words import top_columns
 from torchtopics.fitted import Fitted, warn_of_empty
 from torchtopics.formats.columns import require_column, unique_names
+from torchtopics.inference.predicting import log_likelihoods
 from torchtopics.ops import Counts, kernel_threads
-
-_DESIGN_ROWS = 1 << 16  # made at a time, since each call of the formula is slow
 
 
 def components_for(fitted: Fitted, value: Any) -> np.ndarray:
@@ -149,33 +148,25 @@ def classes(fitted: Fitted, column: str | None = None) -> np.ndarray:
 def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.ndarray:
     """(documents, labels) the chance of each group of a column of `prevalence`, given a document's words.
 
-    It is Bayes's rule on each group's prior and its part of the training documents. The formula's other columns are
-    read from `data`, and a document that lacks one gets those parts.
+    It is Bayes's rule on each group's prior and its part of the training documents, calibrated on the validation
+    documents. The formula's other columns are read from `data`, and a document that lacks one gets those parts.
 
     Args:
         column: Needed only if the formula has several columns of groups.
     """
     structure, labels = _labels(fitted, column)
-    corpus, module = fitted.corpus(data), fitted.module
+    corpus = fitted.corpus(data)
     values, done = structure.values(corpus), 0
-    values[:, (place := structure.columns.index(labels))] = 0
+    values[:, structure.columns.index(labels)] = 0
     structure.note_missing(values)
     warn_of_empty(corpus.counts)
-    worded = [i - len(structure.roles) for i, one in enumerate(structure.roles.values()) if one.name == labels.name]
 
     def chances(batch: Counts) -> torch.Tensor:
         nonlocal done
         own, done = values[done : done + len(batch)], done + len(batch)
-        if batch.covariates is not None:
-            batch.covariates[:, worded] = -1  # the label must not choose the wording that it is predicted from
-        evidence, logs = module.evidence(batch), []  # type: ignore[operator]
-        for some in np.array_split(np.arange(len(labels.sizes)), 1 + len(own) * len(labels.sizes) // _DESIGN_ROWS):
-            stacked = np.tile(own, (len(some), 1))
-            stacked[:, place] = some.repeat(len(own))
-            read = structure.prior_reader(stacked)
-            for label, rows in zip(some, np.arange(len(stacked)).reshape(len(some), len(own)), strict=True):
-                logs.append(evidence(torch.from_numpy(read(rows)).to(batch.values)) + np.log(labels.sizes[label]))
-        return torch.stack(logs, 1).double().softmax(1)
+        groups = np.broadcast_to(np.arange(len(labels.sizes)), (len(own), len(labels.sizes)))
+        logs = log_likelihoods(fitted.module, structure, labels, batch, own, groups)
+        return (labels.sharpness * logs + logs.new_tensor(labels.sizes).log()).softmax(1)
 
     return fitted.by_batch(corpus, chances, "population").reshape(len(corpus), len(labels.values))
 

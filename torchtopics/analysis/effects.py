@@ -1,6 +1,7 @@
 """How the topics' shares vary with covariates: the tables of effects, of predicted shares and of contrasts."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -43,7 +44,7 @@ class Study:
         check_confidence(confidence)
         if correction not in list(CORRECTIONS):
             raise InputError(f"correction must be one of {', '.join(CORRECTIONS)}, not {correction!r}.")
-        self.terms, self.outcomes, self.names = terms, outcomes, names
+        self.terms, self.outcomes, self.names = terms, cache(outcomes), names
         self.confidence, self.correction = confidence, correction
         clusters = np.arange(len(units.rows)) if units.clusters is None else units.clusters
         lonely = terms.lonely(clusters)
@@ -69,6 +70,9 @@ class Study:
             keys = pd.DataFrame([(term.name, *pair) for pair in term.labels or [(None, None)]], columns=_COMPARISON)
             if term.labels:
                 table = self._tested(self._table(keys, "estimate", found.values[rows], found.errors[rows]))
+                if term.name in self.terms.references:
+                    base = self._averaged(self.terms.reference_row(term.name))
+                    table = self._possible(table, base + coefficients[term.places], base)
             else:
                 blank = np.full((1, n_topics), np.nan)
                 table = self._tested(self._table(keys, "estimate", blank, blank), joint[term.name])
@@ -82,11 +86,10 @@ class Study:
     def predictions(self, values: Values, over: Any) -> pd.DataFrame:
         """A row for each combination of values and topic, with the other covariates as the documents have them."""
         grid = values.grid(over)
-        found = self._estimate(self._averaged(grid))
+        found = self._estimate(designs := self._averaged(grid))
         self._withhold(found, self._unsupported(grid, grid.attrs["axes"]))
-        table = self._table(values.shown(grid), "share", found.values.clip(0, 1), found.errors, grid.attrs["axes"])
-        table[["low", "high"]] = table[["low", "high"]].clip(0, 1)
-        return table
+        table = self._table(values.shown(grid), "share", found.values, found.errors, grid.attrs["axes"])
+        return _moved(table, "share", self._excess(designs), 0)
 
     def contrasts(self, values: Values, contrast: Any, over: Any) -> pd.DataFrame:
         """A row for each comparison, combination of values and topic."""
@@ -105,7 +108,23 @@ class Study:
         keys = pd.concat([values.shown(grid)] * len(levels), ignore_index=True)
         keys.columns = unique_names(list(keys), _COMPARISON)
         keys = keys.assign(covariate=name, level=np.repeat(texts, len(grid)), reference=reference)
-        return self._tested(self._table(keys, "estimate", found.values, found.errors, grid.attrs.get("axes", [])))
+        table = self._tested(self._table(keys, "estimate", found.values, found.errors, grid.attrs.get("axes", [])))
+        return self._possible(table, np.vstack(list(designs[1:])), np.tile(designs[0], (len(levels), 1)))
+
+    def _possible(self, table: pd.DataFrame, first: np.ndarray, second: np.ndarray) -> pd.DataFrame:
+        """A tested table of differences between two designs' shares, as `predictions` gives those.
+
+        Proportions that were not restored keep the differences of least squares.
+        """
+        if not self.outcomes().response.n_draws:
+            return table
+        return _moved(table, "estimate", self._excess(first) - self._excess(second), -1)
+
+    def _excess(self, designs: np.ndarray) -> np.ndarray:
+        """(rows, K) a line may predict shares below 0 and above 1. Less this, none is negative, and they sum to 1."""
+        shares = self.regression.predict(self.outcomes(), designs)
+        kept = shares.clip(0)
+        return shares - kept * (shares.sum(1) / kept.sum(1))[:, None]
 
     def _unsupported(self, grid: pd.DataFrame, axes: Sequence[str]) -> np.ndarray:
         return self.terms.unsupported(grid, axes[0]) if axes else np.zeros(len(grid), bool)
@@ -174,6 +193,16 @@ class Study:
             )
         if n_clusters < min(_FEW_CLUSTERS, n_documents):
             warn(f"The documents form only {n_clusters} clusters, so the tests are weak and the intervals rough.")
+
+
+def _moved(table: pd.DataFrame, column: str, excess: np.ndarray, least: float) -> pd.DataFrame:
+    """The `column` less its `excess`. Its interval keeps all that it held between `least` and 1, and the new value."""
+    table[column] = values = (table[column] - excess.ravel()).round(12).clip(least, 1) + 0.0
+    table["low"], table["high"] = (
+        np.minimum(table["low"].clip(least, 1), values),
+        np.maximum(table["high"].clip(least, 1), values),
+    )
+    return table
 
 
 def contrast_names(table: pd.DataFrame, minus: str) -> list[str]:

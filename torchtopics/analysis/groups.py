@@ -12,10 +12,10 @@ from torchtopics.analysis.documents import proportions
 from torchtopics.analysis.grids import Values
 from torchtopics.analysis.regression import Outcomes
 from torchtopics.analysis.response import Response, calibrated
-from torchtopics.analysis.terms import Terms, as_formula, named_as_groups
+from torchtopics.analysis.terms import Terms, as_formula
 from torchtopics.data import Corpus
 from torchtopics.data.covariates import typed
-from torchtopics.data.formula import formula_columns
+from torchtopics.data.formula import formula_columns, grouped_columns
 from torchtopics.data.periods import in_periods
 from torchtopics.data.variables import Units, units, variables
 from torchtopics.fitted import Fitted
@@ -101,7 +101,7 @@ def topic_effects(
     if formula := as_formula(covariates, available := list(corpus.columns)):
         covariates = corpus.columns[formula_columns(formula, available)]
         if isinstance(reference, Mapping):
-            reference = {**dict.fromkeys(named_as_groups(formula, available)), **reference}
+            reference = {**dict.fromkeys(grouped_columns(formula, available)), **reference}
     columns, lengths = (
         typed(variables(corpus, covariates, "covariates"), reference, date_format),
         fitted.lengths(corpus),

@@ -42,7 +42,7 @@ class Estimates:
 
 class _Fit(NamedTuple):
     coefficients: np.ndarray  # (1 + P, K) standardised
-    drifts: np.ndarray  # (draws, 1 + P, K) whose sum of squares is the variance due to the topics
+    drifts: np.ndarray  # (any, 1 + P, K) whose sum of squares is the variance due to the topics
     spread: float  # a document's mean squared distance from the centre
 
 
@@ -119,6 +119,10 @@ class Regression:
         errors[unknown | (np.abs(rows @ self.lonely.T).sum(1) > _LEANING * reach)] = np.nan
         return Estimates(values, errors, np.array(joint).T)
 
+    def predict(self, outcomes: Outcomes, combinations: np.ndarray) -> np.ndarray:
+        """(combinations, K) the values of `estimate` alone."""
+        return self._standardised(combinations) @ self._fit(outcomes).coefficients
+
     def _standardised(self, combinations: np.ndarray) -> np.ndarray:
         constant = combinations[:, :1]
         return np.hstack([constant, (combinations[:, 1:] - constant * self.means) / self.scales])
@@ -151,13 +155,9 @@ class Regression:
                 within = outcomes.bands[piece] == band
                 part += self.weighted[piece][within].T @ centred[within]
         parts = self.bread @ parts
-        coefficients, drifts = parts.sum(0), np.zeros((0, *parts.shape[1:]))
+        coefficients = parts.sum(0)
         coefficients[0] += response.centre
-        if response.n_draws:
-            drifts = (parts @ response.errors).sum(1)
-            drifts[:, 0] += response.shifts
-            drifts /= np.sqrt(response.n_draws - 1)
-        return _Fit(coefficients, drifts, spread)
+        return _Fit(coefficients, response.drifts(parts), spread)
 
     def _meats(self, values: np.ndarray, coefficients: np.ndarray) -> Iterator[_Meat]:
         weights, clusters, n_clusters = self.weights, self.clusters, self.n_clusters

@@ -35,6 +35,7 @@ _MOST_CELLS = 1e8  # tokens x K in the sample
 _WORK, _SWEEPS, _DRAWS = 3e9, (96, 384), 16
 _MOST_BANDS, _BAND_RATIO = 5, 1.3
 _LEAST_RESPONSE = 0.2
+_DOUBT = 0.08  # the deviation of the correction itself, as a part of it: R is linear, and its draws know of no groups
 _LONG = 80, 160  # tokens a topic, from which a document is very long in part, and wholly
 _CHANGED_SIZE = 1.25, 1.6  # the ratios at which a topic's own slopes count in full, and not at all
 
@@ -62,6 +63,15 @@ class Response:
     @property
     def n_draws(self) -> int:
         return len(self.errors)
+
+    def drifts(self, parts: np.ndarray) -> np.ndarray:
+        """(any, 1 + P, K) their squares sum to the variance of coefficients, given by band and less the centre."""
+        if not self.n_draws:
+            return np.zeros((0, *parts.shape[1:]))
+        drifts = (parts @ self.errors).sum(1)
+        drifts[:, 0] += self.shifts
+        correction = (parts - parts @ np.linalg.inv(self.inverses)).sum(0)
+        return np.vstack([drifts / np.sqrt(self.n_draws - 1), _DOUBT * correction[None]])
 
     def bands(self, lengths: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, lengths, "right")

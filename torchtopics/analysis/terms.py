@@ -17,7 +17,6 @@ from torchtopics.formats.columns import find_column, list_names
 MAX_LEVELS, MAX_COLUMNS = 200, 500
 _SIGNS = re.compile(r"[~+*:()`]| [-/]")
 _CURVE = re.compile(r"\b(?:bs|cr|cc|poly)\(")
-_FACTOR = re.compile(r"\bC\(\s*`?([^()`]+?)`?\s*\)")
 _SLACK = 0.03  # of an axis, by which a group's curve may pass its documents
 _AVERAGED_ROWS = 200_000  # made at a time, to average the other covariates out
 
@@ -101,6 +100,10 @@ class Terms:
             )
         return np.column_stack([np.ones(len(grid)), combinations])
 
+    def reference_row(self, name: str) -> pd.DataFrame:
+        """A grid of one covariate at its reference."""
+        return pd.DataFrame({name: pd.Categorical([self.references[name]], self.table[name].cat.categories)})
+
     def unsupported(self, grid: pd.DataFrame, axis: str) -> np.ndarray:
         """(rows,) whether a row lies well outside its groups' range on the `axis`, where they have their own curve."""
         crossed = {name for term in self.terms if axis in term.variables for name in term.variables}
@@ -135,11 +138,6 @@ def as_formula(covariates: Any, available: list[Any]) -> str | None:
         isinstance(covariates, str) and _SIGNS.search(covariates) and find_column(available, covariates) is None
     )
     return covariates if is_formula else None
-
-
-def named_as_groups(formula: str, available: list[Any]) -> list[str]:
-    """The columns in C(...)."""
-    return [column for name in _FACTOR.findall(formula) if (column := find_column(available, name)) is not None]
 
 
 def place(levels: list[str], wanted: Any, name: object) -> int:

@@ -34,15 +34,22 @@ def formula_columns(formula: str, available: Sequence[Any]) -> list[str]:
 
 
 def grouped_columns(formula: str, available: Sequence[Any]) -> list[str]:
-    """The columns that stand in C(). Groups of anything else are refused, since a model keeps only its columns'."""
+    """The columns that stand alone in C()."""
     terms, columns = _parse(formula, available)
-    parts = " ".join({factor.expr for term in terms for factor in term.factors})
-    if re.search(r"\bC\((?!_c\d+_\))", parts):
+    return [columns[int(number)] for number in re.findall(r"\bC\(_c(\d+)_\)", _parts(terms))]
+
+
+def check_groups(formula: str, available: Sequence[Any]) -> None:
+    """Refuse groups of anything but a column, since a model keeps only its columns' groups."""
+    if re.search(r"\bC\((?!_c\d+_\))", _parts(_parse(formula, available)[0])):
         raise InputError(
             f"In the formula {formula!r}, C() takes only a column's name. Make a column of those groups, or write a "
             "comparison as I(x > 3)."
         )
-    return [columns[int(number)] for number in re.findall(r"\bC\(_c(\d+)_\)", parts)]
+
+
+def _parts(terms: Any) -> str:
+    return " ".join({factor.expr for term in terms for factor in term.factors})
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ def in_periods(table: pd.DataFrame, freq: Frequency, date_format: str | None, ne
     """The table with each value on a time axis replaced by the start of its period: a day, or a number.
 
     Dates are such an axis, and so are numbers that are named as time or are not whole. If one is `needed`, or `freq` or
-    `date_format` is given, and no column is plainly one, it is the last. `attrs["axes"]` lists them.
+    `date_format` is given, and no column is plainly one, it is the last. `attrs["axes"]` lists them, and
+    `attrs["freqs"]` maps each to its `freq`, as given or chosen. That is None where each number is its own period.
     """
     length, table = period_length(freq), table.copy()
     dated = dates.date_columns(table, False)
@@ -38,35 +39,31 @@ def in_periods(table: pd.DataFrame, freq: Frequency, date_format: str | None, ne
             dated = [*dict.fromkeys([*dated, name])]
         else:
             numeric = {name: numbers}
+    freqs = {}
     for name, numbers in numeric.items():
         if length is None and np.nanmin(numbers) >= _LEAST_STAMP:
             dated.append(name)
         else:
-            table[name] = _number_starts(numbers, length)
+            freqs[name] = freq or _fitting(numbers)
+            table[name] = starts_of(numbers, freqs[name])
     if isinstance(length, float) and not numeric:
         raise InputError(f'freq {freq} is a width for numbers. For dates, give its unit too, as in "{freq} years".')
     for name in dated:
-        unit, size = length if isinstance(length, tuple) else (None, 1)
+        unit = length[0] if isinstance(length, tuple) else None
         days = dates.read_dates(without_placeholders(table[name]), date_format, unit or "year")
-        table[name] = _day_starts(days, unit, size).astype("datetime64[s]")
-    table.attrs["axes"] = [name for name in table if name in dated or name in numeric]
+        freqs[name] = freq if unit else _fitting(days)
+        table[name] = starts_of(days, freqs[name]).astype("datetime64[s]")
+    table.attrs |= {"axes": [name for name in table if name in freqs], "freqs": freqs}
     return table
 
 
 def starts_of(values: np.ndarray, freq: Frequency) -> np.ndarray:
     """Those of the periods of some days or numbers."""
-    length = period_length(freq)
+    length: Any = period_length(freq)
     if values.dtype.kind == "M":
-        return _day_starts(values, *(length if isinstance(length, tuple) else (None, 1)))
-    return _number_starts(values, length)
-
-
-def longest_fitting(starts: np.ndarray) -> Frequency:
-    """The unit of days, or the round width of numbers, of the longest periods that could have these `starts`."""
-    if starts.dtype.kind == "M":
-        return next(unit for unit in reversed(dates.UNITS) if (_day_starts(starts, unit) == starts).all())
-    widths = (step * 10.0**power for power in range(12, -13, -1) for step in (5, 2, 1))
-    return next((one for one in widths if np.allclose(starts, np.round(starts / one) * one, 1e-12, 0)), None)
+        return _day_starts(values, *length or ("day", 1))
+    starts = values if length is None else (np.floor(values / length + 1e-9) * length).round(12)
+    return starts if (starts % 1 != 0).any() else starts.astype(np.int64)
 
 
 def period_length(freq: Frequency) -> tuple[str, int] | float | None:
@@ -109,22 +106,20 @@ def _axis(values: pd.Series) -> np.ndarray | None:
     return _numbers(values)
 
 
-def _number_starts(numbers: np.ndarray, width: Any) -> Any:
-    """With no `width`, the least round one that gives few periods."""
-    distinct = np.unique(numbers[np.isfinite(numbers)])
-    if width is None and len(distinct) > _MOST_PERIODS:
-        least = 10.0 ** np.floor(np.log10(np.ptp(distinct) / len(distinct)))
-        widths = (step * least * 10**power for power in range(20) for step in (1, 2, 5))
-        width = next(one for one in widths if len(np.unique(distinct // one)) <= _MOST_PERIODS)
-    starts = numbers if width is None else (np.floor(numbers / width + 1e-9) * width).round(12)
-    return starts if (starts % 1 != 0).any() else starts.astype(np.int64)
+def _fitting(values: np.ndarray) -> Frequency:
+    """The finest unit of days, or the least round width of numbers, that gives few periods. Few numbers need none."""
+    distinct = np.unique(values[np.isfinite(values)])
+    if values.dtype.kind == "M":
+        return next((one for one in dates.UNITS if len(np.unique(starts_of(distinct, one))) <= _MOST_PERIODS), "year")
+    if len(distinct) <= _MOST_PERIODS:
+        return None
+    least = 10.0 ** np.floor(np.log10(np.ptp(distinct) / len(distinct)))
+    widths = (float(step * least * 10**power) for power in range(20) for step in (1, 2, 5))
+    return next(one for one in widths if len(np.unique(distinct // one)) <= _MOST_PERIODS)
 
 
-def _day_starts(days: np.ndarray, unit: str | None, size: int = 1) -> np.ndarray:
-    """Weeks start on Monday. With no `unit`, the finest that gives few periods."""
-    if unit is None:
-        distinct = np.unique(days)
-        unit = next((one for one in dates.UNITS if len(np.unique(_day_starts(distinct, one))) <= _MOST_PERIODS), "year")
+def _day_starts(days: np.ndarray, unit: str, size: int) -> np.ndarray:
+    """Weeks start on Monday."""
     # NumPy counts from Thursday 1 January 1970.
     code, steps, shift = {
         "day": ("D", 1, 0),

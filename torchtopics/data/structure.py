@@ -15,8 +15,8 @@ import scipy.sparse
 from torchtopics.data import dates
 from torchtopics.data.corpus import Corpus
 from torchtopics.data.covariates import typed
-from torchtopics.data.formula import Design, formula_columns, grouped_columns
-from torchtopics.data.periods import Frequency, in_periods, longest_fitting, starts_of
+from torchtopics.data.formula import Design, check_groups, formula_columns, grouped_columns
+from torchtopics.data.periods import Frequency, in_periods, starts_of
 from torchtopics.data.variables import categories, read_numbers, tidy, variables, without_placeholders
 from torchtopics.errors import InputError, warn
 from torchtopics.formats.columns import find_column, list_names, require_column
@@ -37,6 +37,7 @@ class Column:
         sizes: The training documents of each group or period.
         example: A date as it was written, which shows whether the day or the month comes first.
         freq: The length of the periods, or None where each value has its own.
+        sharpness: The factor on the groups' log likelihoods when they are predicted. It starts as is usual for text.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Column:
     sizes: list[int]
     example: str | None = None
     freq: Frequency = None
+    sharpness: float = 0.7
 
     @classmethod
     def of(cls, values: pd.Series, kind: str = "groups") -> "Column":
@@ -61,12 +63,6 @@ class Column:
     def levels(self) -> Sequence[Any]:
         """The groups, or the starts of the periods."""
         return list(pd.to_datetime(self.values)) if self.kind == "dates" else self.values
-
-    def with_freq(self, written: pd.Series, freq: Frequency, date_format: str | None) -> "Column":
-        """That of its periods: as it was given, or as it was chosen for values that were too many."""
-        if freq is None and len(np.unique(self._on_axis(written, date_format))) > len(self.values):
-            freq = longest_fitting(self._starts)
-        return replace(self, freq=freq)
 
     def grown(self, values: pd.Series, date_format: str | None) -> "Column":
         """With more documents. Their new groups go at the end, and their new periods in order, within the limits."""
@@ -187,6 +183,7 @@ class Structure:
             or any(len(column.values) > MAX_GROUPS for column in roles.values())
             or not len(structure.centres) == len(structure.spans) == len(structure.names) - 1 - len(roles)
             or not np.isfinite([structure.centres, structure.spans]).all()
+            or not all(0 < column.sharpness < np.inf for column in columns)
             or min(structure.spans, default=1) <= 0
         ):
             raise ValueError("what it keeps of its columns does not fit together")
@@ -343,9 +340,10 @@ def _role(corpus: Corpus, role: str, arguments: Mapping[str, Any]) -> Column:
         raise InputError(f"{role} must be the name of one column, not {name!r}.")
     table = variables(corpus, corpus.columns[[require_column(list(corpus.columns), name, role)]], role)
     if role == "time":
-        values = in_periods(table, arguments.get("freq"), arguments.get("date_format"), needed=True).iloc[:, 0]
+        periods = in_periods(table, arguments.get("freq"), arguments.get("date_format"), needed=True)
+        values = periods.iloc[:, 0]
         column = Column.of(values, "dates" if values.dtype.kind == "M" else "numbers").with_example(table.iloc[:, 0])
-        column = column.with_freq(table.iloc[:, 0], arguments.get("freq"), arguments.get("date_format"))
+        column = replace(column, freq=periods.attrs["freqs"][values.name])
     else:
         _labels(column := Column.of(table.iloc[:, 0]))
     size, kind = len(column.values), "periods" if role == "time" else "groups"
@@ -364,6 +362,7 @@ def _role(corpus: Corpus, role: str, arguments: Mapping[str, Any]) -> Column:
 def _formula_columns(corpus: Corpus, formula: str, date_format: str | None) -> list[Column]:
     available = list(corpus.columns)
     table = variables(corpus, corpus.columns[formula_columns(formula, available)], "prevalence")
+    check_groups(formula, available)
     written = date_format if dates.date_columns(table, False) else None  # or else it is the format of `time`
     read, columns = typed(table, dict.fromkeys(grouped_columns(formula, list(table))), written), []
     for name, values in read.items():

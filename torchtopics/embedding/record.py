@@ -16,7 +16,7 @@ from torchtopics.data import Corpus, Lexicon
 from torchtopics.embedding.module import unit
 from torchtopics.errors import warn
 from torchtopics.formats.matrices import WEIGHTINGS
-from torchtopics.inference.documents import count_empty, row_blocks, weighted_blocks
+from torchtopics.inference.documents import count_empty, pieces, weighted_blocks
 from torchtopics.inference.trainer import Figures
 from torchtopics.ops import Counts, kernel_threads
 from torchtopics.saving import UNSAVED
@@ -130,11 +130,3 @@ class Distilled:
         if [part.shape for part in parts] != shapes or not all(part.isfinite().all() for part in parts):
             raise ValueError("its tensors are not finite, or do not fit its vocabulary")
         return cls(arguments, lexicon, weighting, list(description["history"]), *parts)
-
-
-def pieces(lexicon: Lexicon, data: Any, max_rows: int) -> Iterator[Corpus]:
-    """Any data in the model's columns. A `Corpus` is counted a piece at a time, since it may not fit in memory."""
-    if not isinstance(data, Corpus) or not len(data):
-        return iter([lexicon.corpus(data)])
-    blocks = row_blocks(data.counts, max_rows)
-    return (lexicon.corpus(data if len(rows) == len(data) else data[rows.start : rows.stop]) for rows in blocks)

@@ -30,6 +30,7 @@ from torchtopics.inference.choosing import SIZES, choose_n_topics
 from torchtopics.inference.continuation import Withheld
 from torchtopics.inference.documents import Documents, count_empty
 from torchtopics.inference.memory import check_memory
+from torchtopics.inference.predicting import Tempering
 from torchtopics.inference.ranks import ALONE, Ranks
 from torchtopics.inference.revival import Revival, in_use
 from torchtopics.inference.rewording import Rewording
@@ -45,6 +46,7 @@ from torchtopics.ops import Counts, device_of, kernel_threads
 
 _MOSTLY_USED = 0.8
 _REMEMBERED_FITS = 64
+_SEEN = 0.2  # the part of a corpus that a model may know, if its validation documents are to count as new
 
 
 @dataclass
@@ -74,6 +76,7 @@ class Fitting:
     classes: np.ndarray | None = None
     revision: Growth | Refinement = field(default_factory=Growth)
     _started: Started | None = None
+    _tempering: Tempering | None = None
 
     @cached_property
     def covariates(self) -> Covariates | Structure | None:
@@ -238,6 +241,9 @@ class Fitting:
                 strength = positive_number("seed_strength", self.arguments["seed_strength"])
                 extensions.append(Seeds(module, documents, seed, find_themes(self.seeds, corpus), strength))
             extensions.append(Search(earlier) if schedule.n_fits else Revival(module, documents, seed))
+        if isinstance(self.covariates, Structure) and not (self.initial and self.initial.share_seen(corpus) > _SEEN):
+            self._tempering = Tempering(self.covariates, corpus)
+            extensions.append(self._tempering)
         return Trainer(module, documents, schedule, seed, [*extensions, *[Withheld()] * withholds, *last])
 
     def _new_module(self, n_topics: int, seed: int) -> TopicModel:
@@ -280,6 +286,7 @@ class Fitting:
             "fingerprint": corpus.fingerprint(),
             "validation_rows": unseen,
             "seen": seen,
+            "covariates": self._tempering.structure if self._tempering else self.covariates,
         }
         if self._started:
             facts["arguments"] = self._started.fitted.arguments | {"effort": self.arguments["effort"]}
@@ -288,7 +295,7 @@ class Fitting:
         if (used := int(in_use(module.topics).sum())) < _MOSTLY_USED * (n_topics := module.topics.n_topics):
             warn(f"Only {used:,} of {n_topics:,} topics are in use. The rest are tiny or repeats: ask for fewer.")
         names = list(self.seeds if self.classes is None else map(str, self.classes.tolist()))
-        described = Lexicon.of(corpus), documents.weighting, self.covariates
+        described = Lexicon.of(corpus), documents.weighting
         return Fitted(
             self.kind, self.arguments, module, *described, names=names, classes=self.classes, reason=reason, **facts
         )

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 import torch
 
+from torchtopics.data import Corpus, Lexicon
 from torchtopics.formats.matrices import scramble, take_rows, weigh
 from torchtopics.formats.threads import in_threads
 from torchtopics.inference.ranks import ALONE, Ranks
@@ -29,6 +31,14 @@ def row_blocks(counts: scipy.sparse.csr_matrix, max_rows: int, size: int = 0) ->
         n_rows = max(1, int(np.searchsorted(offsets, end, "right")) - 1)
         yield range(first, first + n_rows)
         first += n_rows
+
+
+def pieces(lexicon: Lexicon, data: Any, max_rows: int) -> Iterator[Corpus]:
+    """Any data in the model's columns. A `Corpus` is counted a piece at a time, since it may not fit in memory."""
+    if not isinstance(data, Corpus) or not len(data):
+        return iter([lexicon.corpus(data)])
+    blocks = row_blocks(data.counts, max_rows)
+    return (lexicon.corpus(data if len(rows) == len(data) else data[rows.start : rows.stop]) for rows in blocks)
 
 
 def halve(batch: Counts, weighting: str, rng: np.random.Generator) -> tuple[Counts, Counts]:

@@ -1,6 +1,6 @@
 """Fitting the groups' wording: a few passes at the end of a run, from the topics that all share.
 
-The wording is fitted in up to six passes at the end of the run, by the usual kernels on a table with a row for each
+The wording is fitted in up to six passes, or ten under `batch`, by the usual kernels on a table with a row for each
 (group, word) pair that occurs. `elbo/train` is that of the shared topics, and only the last point of the validation
 curve has the wording. Under `batch`, the passes estimate the batch's effects and the topics together.
 """
@@ -26,6 +26,7 @@ from torchtopics.ops import backend_for
 _PART = 1 << 21  # non-zeros at a time
 _KEPT_PARTS = 8
 _PASSES, _NEW_PART = 6, 0.7
+_BATCH_PASSES = 10  # the proportions give up a batch's effect slowly, so these passes are more, and not damped
 _COPIES = 6  # of the pairs' counts, at the peak
 
 
@@ -65,14 +66,15 @@ class Rewording(Extension):
         return cls(module, wording, documents, seed, withholds) if wording else None
 
     def after_last_move(self, trainer: Trainer) -> None:
-        n_passes = max(3, min(_PASSES, round(2 * trainer.schedule.n_steps / trainer.schedule.n_batches)))
+        schedule, most = trainer.schedule, _BATCH_PASSES if "batch" in self.wording else _PASSES
+        n_passes = max(3, min(most, round(2 * schedule.n_steps / schedule.n_batches)))
         for number in range(n_passes):
-            folds = self._expected(self._parts(), trainer.schedule.shrink, number + _PASSES * trainer.ranks.rank)
+            folds = self._expected(self._parts(), schedule.shrink, number + most * trainer.ranks.rank)
             for role, one, halves, old in zip(self.wording, self.wording.variations, folds, self.old, strict=True):
                 self.documents.ranks.add(halves)
                 if self.is_new and number in (0, 2):
                     one.strengths.copy_(best_strengths(one, halves, self.module.topics.prior, role))
-                one.counts.lerp_(halves.sum(0) + old, _NEW_PART if number else 1)
+                one.counts.lerp_(halves.sum(0) + old, _NEW_PART if number and role != "batch" else 1)
             differs = [bool(one.strengths[:2].min() < NONE / 2) for one in self.wording.variations]
             self._settle(moves_topics=differs[0])
             if not any(differs):
