@@ -119,6 +119,42 @@ def test_triton_step(triton, device, ragged, longest, has_gain):
         close(one, other, 1e-3)
 
 
+def leading_counts(x, table, scale, prior, corrections):
+    """One document's topic counts in dense float64: a sweep of all topics, and the rest on 31 and their remainder."""
+    slopes = x / (table @ (prior * scale)) @ table
+    first = prior * scale * slopes
+    leads = torch.zeros_like(first, dtype=torch.bool).index_fill(0, (first * slopes * scale).topk(31).indices, True)
+    others = (table * scale)[:, ~leads] @ prior[~leads] / prior[~leads].sum()
+    small, priors = (
+        torch.column_stack([(table * scale)[:, leads], others]),
+        torch.cat([prior[leads], prior[~leads].sum()[None]]),
+    )
+    theta = priors
+    for power, trust, shrink in corrections:
+        counts = theta * (x / (small @ theta) @ small) ** power
+        theta = trust * priors
+        theta[:31] += reference.shrunk(counts * x.sum() / counts.sum(), shrink)[:31]
+    counts = theta * (x / (small @ theta) @ small)
+    return (first * counts[31] / first[~leads].sum()).masked_scatter(leads, counts[:31])
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+def test_triton_step_among_many_topics_keeps_to_the_leading_ones(triton, device, ragged, by_row):
+    matrix = ragged([70, 0, 3, 33], 80)
+    counts, dense = Counts.of(matrix), torch.from_numpy(matrix.toarray()).double()
+    theta, table, scale, prior = factors(counts, 260)
+    gains, priors = (theta, prior + theta.flip(0)) if by_row else (torch.ones_like(theta), prior.expand_as(theta))
+    gain, prior = (gains.to(device), priors) if by_row else (1.0, prior)
+    settings = Step(
+        gain, prior.to(device), CORRECTIONS.to(device), 3.5, table[:, 0].clone().to(device), table[:, :0], 0.4, 3
+    )
+    found = triton.step(counts.to(device), table.clone().to(device), (1 / scale).to(device), settings, 7).cpu()
+    assert not found[1].any()
+    for row in 0, 2, 3:
+        own = map(exact, (table[:, :260], gains[row] * scale, priors[row], CORRECTIONS))
+        close(found[row], leading_counts(dense[row], *own), 1e-3)
+
+
 def test_triton_update(triton, device, case):
     """The rows stand for words here, so that words too are empty, short and long."""
     words, topics, theta, _, _ = case
@@ -212,7 +248,7 @@ def test_triton_kernels_compile_for_sm_80_and_sm_90(triton):
     compiled = [json.loads(line) for line in printed.splitlines()]
     kernels = {"pieces", "walk", "sweep", "sweeps", "update"}
     assert {(one["kernel"], one["sm"]) for one in compiled} == {(name, sm) for name in kernels for sm in (80, 90)}
-    assert len(compiled) == 2 * 11, "an argument that changes from step to step would compile a kernel again"
+    assert len(compiled) == 2 * 12, "an argument that changes from step to step would compile a kernel again"
     for one in compiled:
         assert one["spilled_bytes"] == one["atomics"] == 0, one
         assert one["wide_loads"], one

@@ -13,6 +13,7 @@ from torchtopics.errors import InputError
 from torchtopics.inference.schedule import Schedule
 from torchtopics.ops.counts import PIECE
 from torchtopics.ops.cpu import aligned_width
+from torchtopics.ops.division import FEW
 from torchtopics.ops.reference import GATHERED_ON_CARD
 
 # How many of each are alive at a step's peak.
@@ -28,7 +29,8 @@ def training_bytes(counts: scipy.sparse.csr_matrix, n_batches: int, n_topics: in
     rows = math.ceil(counts.shape[0] / n_batches)
     entries = min(n_entries, n_entries // n_batches + n_words)  # with room for one very long document
     floats = aligned_width(n_topics) * (_TABLES * n_words + _DOCUMENT_TABLES * rows + entries // PIECE)
-    gathered = 0 if device.type == "cpu" else 3 * min(GATHERED_ON_CARD, entries * n_topics)  # without Triton
+    # What plain torch gathers, or the leading topics of Triton.
+    gathered = 0 if device.type == "cpu" else max(3 * min(GATHERED_ON_CARD, entries * n_topics), FEW * entries)
     return 4 * (floats + gathered) + _BYTES_PER_ENTRY * entries
 
 

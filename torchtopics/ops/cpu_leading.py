@@ -3,7 +3,7 @@
 The later sweeps run on a small table of its own words and leading topics, with one more column for all the others.
 Its draw keeps only the topics that are not negligible, so a word's move visits few too.
 
-It serves over 160 topics, and a document keeps 31 leading ones. Embeddings, and steps on a card, sweep all topics.
+It serves over 160 topics, and a document keeps 31 leading ones. Embeddings sweep all topics.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from torchtopics.ops.cpu_draws import correct, draw
 from torchtopics.ops.cpu_kernels import LEAST_RATE, add_rows, dots, four_rows, gradient
+from torchtopics.ops.division import FEW
 from torchtopics.ops.simd import (
     LANES,
     called,
@@ -29,7 +30,6 @@ from torchtopics.ops.simd import (
     total,
 )
 
-FEW = 32  # columns of the small table
 _LEADING = FEW - 1
 _NEGLIGIBLE = 0.02  # tokens, in a draw
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from torchtopics.ops.counts import Counts
 
+FEW = 32  # among hundreds of topics, a step keeps a document to one less than this, and a column for the others
 _NONE = torch.zeros(1, 0, dtype=torch.float32, device="cpu")
 
 

@@ -4,7 +4,8 @@ On the `meta` device it does all the same but launch, which makes it its own fak
 
 A step uses these kernels:
 
-- `sweeps`, a program a document, for all the encoder's sweeps and the draw of theta;
+- `sweeps`, a program a document, for all the encoder's sweeps and the draw of theta. Among over 256 topics, all
+  but the first keep to the document's 31 leading ones, as in `cpu_leading`;
 - `sweep`, likewise, for one sweep where a document has over 4,096 different words;
 - `update`, a program a word of the transposed minibatch, for the topics' move;
 - `walk`, for both likelihoods, their gradients and a sweep's backward pass;
@@ -24,11 +25,12 @@ from torch import Tensor
 from torchtopics.ops import triton_kernels as kernels
 from torchtopics.ops.counts import Counts
 from torchtopics.ops.cpu import aligned_width
-from torchtopics.ops.division import Step
+from torchtopics.ops.division import FEW, Step
 from torchtopics.ops.reference import add_extra_prior
 
 NAME = "triton"
 _LONGEST_WHOLE = 4096  # non-zeros. One program walks that many in about the time of the launches that it saves.
+_MOST_SWEPT, _LEAST_LED = 256, 16  # topics, and non-zeros a row: beyond both, a step keeps to the leading topics
 _WARP_FLOATS = 32 * 16  # of a tile: sixteen a thread, so that a multiprocessor's registers hold many warps
 
 
@@ -115,7 +117,9 @@ def _sweeps(counts: Counts, table: Tensor, step: Step, draws: Tensor | None, see
         _check(counts, prior.expand(shape), table)
         out = table.new_empty(shape)
         arguments = *_sparse(counts), shape[1], table, table.shape[1], *by_row, corrections, len(corrections), out
-        _launch(kernels.sweeps, len(counts), table, *arguments, draws, *ending, totals)
+        is_led = totals is not None and shape[1] > _MOST_SWEPT and len(counts.values) > _LEAST_LED * len(counts)
+        own = table.new_empty(len(counts.values), FEW) if is_led and len(corrections) else None
+        _launch(kernels.sweeps, len(counts), table, *arguments, draws, *ending, totals, own)
         return out
     theta = (prior * scale).expand(shape)
     for number in range(len(corrections) + 1):

@@ -16,9 +16,10 @@ Triton reads annotations as its own types, so these functions have none but `con
 import triton
 import triton.language as tl
 
-from torchtopics.ops import counts, reference
+from torchtopics.ops import counts, division, reference
 
 PIECE = tl.constexpr(counts.PIECE)
+FEW = tl.constexpr(division.FEW)
 TINY = tl.constexpr(reference.TINY)
 LEAST_RATE = tl.constexpr(reference.TINY**1.5)
 
@@ -32,17 +33,18 @@ def _row(matrix, row, stride, n_topics, TOPICS: tl.constexpr):
 @triton.jit
 def _walk_piece(
     columns, values, first, last, left, direction, right, width,
-    LOGS: tl.constexpr, ENTRIES: tl.constexpr, TOPICS: tl.constexpr,
+    LOGS: tl.constexpr, ENTRIES: tl.constexpr, TOPICS: tl.constexpr, own=None,
 ):  # fmt: skip
     """The terms of f and of its gradient, or of the Hessian times `direction`, over the piece that starts at `first`.
 
-    They are left in ENTRIES lanes, (ENTRIES,) and (ENTRIES, TOPICS), so that warps meet only once, at the end.
+    They are left in ENTRIES lanes, (ENTRIES,) and (ENTRIES, TOPICS), so that warps meet only once, at the end. With
+    no `columns`, each non-zero has a row of `right` to itself. The last column of `own` (non-zeros, FEW) gets the rates.
     """
     i, k = tl.arange(0, ENTRIES), tl.arange(0, TOPICS)
-    columns, values = columns + first, values + first
+    values += first
     size = tl.minimum(last - first, PIECE).to(tl.int32)
     logs, sums = tl.zeros([ENTRIES], tl.float32), tl.zeros([ENTRIES, TOPICS], tl.float32)
-    column = tl.load(columns + i, i < size, 0)
+    column = first + i if columns is None else tl.load(columns + first + i, i < size, 0)
     done = 0
     while done < size:
         inside = done + i < size
@@ -50,8 +52,11 @@ def _walk_piece(
         cells = right + column.to(tl.int64)[:, None] * width + k[None, :]
         gathered = tl.load(cells, inside[:, None] & (k < width)[None, :], 0.0)
         done += ENTRIES
-        column = tl.load(columns + done + i, done + i < size, 0)  # a turn ahead, so that the two waits overlap
+        # A turn ahead, so that the two waits overlap.
+        column = column + ENTRIES if columns is None else tl.load(columns + first + done + i, done + i < size, 0)
         rates = tl.maximum(tl.sum(gathered * left[None, :], 1), LEAST_RATE)
+        if own is not None:
+            tl.store(own + (first + done - ENTRIES + i + 1) * FEW - 1, rates, inside)
         factors = x / rates
         if direction is not None:
             factors *= -tl.sum(gathered * direction[None, :], 1) / rates
@@ -193,15 +198,76 @@ def sweep(
         _store_results(theta * gradient, scale, prior, row, n_topics, width, out, draws, shrink, seed, TOPICS)
 
 
+@triton.jit
+def _gradient(columns, values, first, last, theta, right, width, own, ENTRIES: tl.constexpr, TOPICS: tl.constexpr):
+    """(TOPICS,) over a whole row."""
+    sums, start = tl.zeros([ENTRIES, TOPICS], tl.float32), first
+    while start < last:
+        sums += _walk_piece(columns, values, start, last, theta, None, right, width, False, ENTRIES, TOPICS, own)[1]
+        start += PIECE
+    return tl.sum(sums, 0)
+
+
+@triton.jit
+def _choose(scores, TOPICS: tl.constexpr):
+    """The FEW - 1 topics with the highest `scores`, (FEW,), and each topic's place among them, or else FEW - 1."""
+    j, k = tl.arange(0, FEW), tl.arange(0, TOPICS)
+    chosen, places = tl.zeros([FEW], tl.int32), tl.full([TOPICS], FEW - 1, tl.int32)
+    for place in range(FEW - 1):
+        best = tl.argmax(tl.where(places < FEW - 1, -1.0, scores), 0).to(tl.int32)
+        chosen, places = tl.where(j == place, best, chosen), tl.where(k == best, place, places)
+    return chosen, places
+
+
+@triton.jit
+def _leading_sweeps(
+    columns, values, first, last, right, width, own, start, slopes, all_scales, all_priors, corrections, n_corrections,
+    TOPICS: tl.constexpr,
+):  # fmt: skip
+    """The topic counts of `cpu_leading`, after a first sweep from `start` that gave the `slopes`.
+
+    The small table is the document's rows of `own`. Its last column stands for all the other topics.
+    """
+    i, j, topic_counts = tl.arange(0, FEW), tl.arange(0, FEW), start * slopes
+    chosen, places = _choose(topic_counts * slopes * all_scales, TOPICS)
+    is_other, leads = (places == FEW - 1) & (all_scales > 0), j < FEW - 1
+    other_tokens = tl.maximum(tl.sum(tl.where(is_other, topic_counts, 0.0), 0), 1e-6)
+    other_prior = tl.maximum(tl.sum(tl.where(is_other, all_priors, 0.0), 0), 1e-6)
+    theta = tl.where(leads, tl.gather(start, chosen, 0), 1.0)
+    gradient = tl.where(leads, tl.gather(slopes, chosen, 0), other_tokens)
+    scale = tl.where(leads, tl.gather(all_scales, chosen, 0), 1 / other_prior)
+    prior = tl.where(leads, tl.gather(all_priors, chosen, 0), 0.0)
+    tl.debug_barrier()  # other threads stored the rates
+    entry = first
+    while entry < last:
+        inside = entry + i < last
+        column, cells = tl.load(columns + entry + i, inside, 0).to(tl.int64), own + (entry + i) * FEW
+        gathered = tl.load(right + column[:, None] * width + chosen[None, :], inside[:, None] & leads[None, :], 0.0)
+        rest = tl.maximum(tl.load(cells + FEW - 1, inside, 0.0) - tl.sum(gathered * theta[None, :], 1), 0.0)
+        tl.debug_barrier()  # several threads read each rate that one overwrites
+        tl.store(cells[:, None] + j[None, :], tl.where(leads[None, :], gathered, rest[:, None]), inside[:, None])
+        entry += FEW
+    tl.debug_barrier()
+    number = 0
+    while number < n_corrections:
+        correction = corrections + 3 * number
+        theta = tl.where(leads, _corrected(theta, gradient, scale, prior, correction), tl.load(correction + 1))
+        gradient = _gradient(None, values, first, last, theta, own, FEW, None, FEW, FEW)
+        number += 1
+    found = tl.gather(theta * gradient, places, 0)
+    return tl.where(places < FEW - 1, found, topic_counts * (found / other_tokens))
+
+
 @triton.jit(do_not_specialize=["n_topics", "scale_stride", "prior_stride", "n_corrections", "seed"])
 def sweeps(
     offsets, columns, values, n_topics, right, width,
     scales, scale_stride, priors, prior_stride, corrections, n_corrections, out, draws, shrink, seed,
-    totals, ENTRIES: tl.constexpr, TOPICS: tl.constexpr,
+    totals, own, ENTRIES: tl.constexpr, TOPICS: tl.constexpr,
 ):  # fmt: skip
     """All of `sweep` in one launch, for rows that are short enough for one program to walk each whole.
 
-    The scale is divided by the `totals` (K,), if there are any. With those, `scales` may be None.
+    The scale is divided by the `totals` (K,), if there are any. With those, `scales` may be None. Given room in
+    `own` (non-zeros, FEW), only the first sweep visits all topics.
     """
     row, k = tl.program_id(0).to(tl.int64), tl.arange(0, TOPICS)
     first, last = tl.load(offsets + row), tl.load(offsets + row + 1)
@@ -209,18 +275,21 @@ def sweeps(
     if totals is not None:
         scale /= tl.load(totals + k, k < n_topics, 1.0)
     prior = tl.load(priors + row * prior_stride + k, k < n_topics, 1.0)
-    theta, gradient = prior * scale, tl.zeros([TOPICS], tl.float32)
-    number = 0
-    while number <= n_corrections:
-        if number > 0:
-            theta = _corrected(theta, gradient, scale, prior, corrections + 3 * (number - 1))
-        sums, start = tl.zeros([ENTRIES, TOPICS], tl.float32), first
-        while start < last:
-            sums += _walk_piece(columns, values, start, last, theta, None, right, width, False, ENTRIES, TOPICS)[1]
-            start += PIECE
-        gradient = tl.sum(sums, 0)
-        number += 1
-    _store_results(theta * gradient, scale, prior, row, n_topics, width, out, draws, shrink, seed, TOPICS)
+    theta = prior * scale
+    gradient = _gradient(columns, values, first, last, theta, right, width, own, ENTRIES, TOPICS)
+    if own is None:
+        number = 0
+        while number < n_corrections:
+            theta = _corrected(theta, gradient, scale, prior, corrections + 3 * number)
+            gradient = _gradient(columns, values, first, last, theta, right, width, None, ENTRIES, TOPICS)
+            number += 1
+        found = theta * gradient
+    else:
+        found = _leading_sweeps(
+            columns, values, first, last, right, width, own, theta, gradient, scale, prior, corrections, n_corrections,
+            TOPICS,
+        )  # fmt: skip
+    _store_results(found, scale, prior, row, n_topics, width, out, draws, shrink, seed, TOPICS)
 
 
 @triton.jit(do_not_specialize=["stride", "n_topics"])
