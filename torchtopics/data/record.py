@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,7 @@ class Record:
     deduplicate: bool = False
     layout: Layout | None = None
     skipped: list[Skipped] = field(default_factory=list)
+    uploaded: Any = field(default=None, init=False)  # a fit's own copy holds the counts on a card, until it takes them
 
     @classmethod
     def of(cls, found: Counts, account: Account) -> Self:

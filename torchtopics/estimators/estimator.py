@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 import torch
 from sklearn.base import clone
 from tqdm import tqdm
@@ -20,11 +21,12 @@ from torchtopics.data import Corpus
 from torchtopics.errors import InputError, positive_number, warn, whole_number
 from torchtopics.estimators.base import DocumentEstimator, from_record, on_record
 from torchtopics.estimators.components import Components, refuse
-from torchtopics.estimators.fitting import Fitting
+from torchtopics.estimators.fitting import Fitting, demands
 from torchtopics.estimators.revisions import Growth, Refinement
 from torchtopics.evaluation import advice, scores, selection, words
 from torchtopics.evaluation.completion import halves, log_likelihood
 from torchtopics.fitted import Fitted
+from torchtopics.inference.batches import on_card
 from torchtopics.inference.ranks import ALONE, Ranks
 from torchtopics.inference.revival import in_use
 from torchtopics.inference.trainer import Callback
@@ -111,7 +113,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
             checkpoint: A file that keeps the run's state. If it exists, training goes on from it.
             ranks: The processes that fit together, from `torchtopics.inference.ranks.join`.
         """
-        self.record_ = self.fitting(self.training_corpus(X, checkpoint, ranks), y).run(callbacks, checkpoint, ranks)
+        self.record_ = self.fitting(self._corpus_to_fit(X, checkpoint, ranks), y).run(callbacks, checkpoint, ranks)
         return self
 
     @fork_safe()
@@ -188,7 +190,7 @@ class TopicEstimator(DocumentEstimator[Fitted]):
 
     def fit_transform(self, X: Any, y: Any = None, *, refine: bool = False, **options: Any) -> np.ndarray:
         """Fit, and embed the same documents, whose words are counted once. `refine` is that of `transform`."""
-        corpus = self.training_corpus(X, options.get("checkpoint"), options.get("ranks", ALONE))
+        corpus = self._corpus_to_fit(X, options.get("checkpoint"), options.get("ranks", ALONE))
         # Not by `transform`: under `set_output` it would give a frame that has lost the index of X.
         return self.fit(corpus, y, **options).record.transform(corpus, refine)
 
@@ -274,11 +276,19 @@ class TopicEstimator(DocumentEstimator[Fitted]):
 
     def fitting(self, corpus: Corpus, y: Any = None, initial: Fitted | None = None) -> Fitting:
         """The work of `fit`, or with an `initial` model that of `partial_fit`. A subclass may add to it."""
-        n_topics = initial.n_topics if initial else None
-        if n_topics is None and not (isinstance(self.n_topics, str) and self.n_topics == "auto"):
-            n_topics = whole_number("n_topics", self.n_topics, 1, MAX_TOPICS)
+        n_topics = initial.n_topics if initial else self._size()
         described = type(self).__name__, self.settings(), self.module_class, n_topics
         return Fitting(*described, corpus, initial, self.random_state, self.device, self.log_dir, self.log_columns)
+
+    def _size(self) -> int | None:
+        is_open = isinstance(self.n_topics, str) and self.n_topics == "auto"
+        return None if is_open else whole_number("n_topics", self.n_topics, 1, MAX_TOPICS)
+
+    def _corpus_to_fit(self, data: Any, checkpoint: Any, ranks: Ranks) -> Corpus:
+        """A card gets a bare matrix first, so that the host need not check it."""
+        if scipy.sparse.issparse(data):
+            data = on_card(data, *demands(self._size(), self.effort, self.device), ranks)
+        return self.training_corpus(data, checkpoint, ranks)
 
     def _as_fitted(self) -> dict[str, Any]:
         """The arguments that shaped the fitted model, since `set_params` may change them and leave it as it is."""

@@ -25,7 +25,7 @@ from torchtopics.evaluation.completion import Validation
 from torchtopics.fitted import Fitted
 from torchtopics.formats.columns import require_column
 from torchtopics.inference import labels
-from torchtopics.inference.batches import upload_early
+from torchtopics.inference.batches import on_card, uploads_early
 from torchtopics.inference.choosing import SIZES, choose_n_topics
 from torchtopics.inference.continuation import Withheld
 from torchtopics.inference.documents import Documents, count_empty
@@ -122,6 +122,7 @@ class Fitting:
         named = [self.log_columns] if isinstance(self.log_columns, str) else self.log_columns
         logged = [require_column(list(self.corpus[:1].columns), name, "log_columns") for name in named]
         with kernel_threads(), ExitStack() as stack:
+            self.corpus = on_card(self.corpus, *self._demands(), ranks)
             identity = self.identity() if checkpoint or ranks.size > 1 else {}
             if checkpoint and ranks.leads:
                 stack.enter_context(checkpoint.lock())
@@ -253,6 +254,9 @@ class Fitting:
             module = self.module_class.build(n_topics, self.corpus.counts.shape[1], self.arguments, self.covariates)
         return module.to(device)
 
+    def _demands(self) -> tuple[int, float, torch.device]:
+        return demands(self.n_topics, self.arguments["effort"], self.device)
+
     def _documents(self, validation_seed: int | None, ranks: Ranks) -> Documents:
         """The validation documents follow from the corpus. A model with labels has none by default."""
         corpus, wanted = self.corpus, self.arguments["validation_docs"]
@@ -267,8 +271,9 @@ class Fitting:
         if corpus.deduplicate:
             documents.chosen = np.ones(len(corpus), bool)
             documents.chosen[corpus.copies()] = False
-        effort = positive_number("effort", self.arguments["effort"])
-        upload_early(documents, self.n_topics or SIZES[-1], effort, device_of(self.device))
+        uploaded, corpus.uploaded = corpus.uploaded, None
+        if uploads_early(documents, *self._demands()):
+            documents.upload(device_of(self.device), uploaded)
         if not documents.n_tokens:
             raise InputError("Every training document is empty. Check the data, or keep more words with min_df=1.")
         return documents
@@ -299,6 +304,11 @@ class Fitting:
         return Fitted(
             self.kind, self.arguments, module, *described, names=names, classes=self.classes, reason=reason, **facts
         )
+
+
+def demands(n_topics: int | None, effort: Any, device: Any) -> tuple[int, float, torch.device]:
+    """What `on_card` asks of a fit. With no `n_topics`, the most that might be chosen."""
+    return n_topics or SIZES[-1], positive_number("effort", effort), device_of(device)
 
 
 def _digest(module: TopicModel) -> str:

@@ -14,6 +14,7 @@ from torchtopics.formats.threads import in_threads
 
 WEIGHTINGS = ("counts", "log", "binary", "given")
 INT32_MAX = 2**31 - 1
+SCRAMBLING = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)  # shifts and factors
 _BLOCK_ENTRIES = 1 << 21  # a millisecond's work, which is worth waking a thread for
 _COMPILED_FROM_ENTRIES = 100_000
 
@@ -137,10 +138,9 @@ def row_hashes(counts: sparse.csr_matrix) -> np.ndarray:
 
 def scramble(keys: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser, in place: a one-to-one map that makes uint64 keys look uniform."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+    for shift, factor in SCRAMBLING:
         keys ^= keys >> np.uint64(shift)
         keys *= np.uint64(factor)
-    keys ^= keys >> np.uint64(31)
     return keys
 
 

@@ -1,9 +1,8 @@
 """The minibatch of each step, on the training device. Free memory decides where it comes from, never what it holds.
 
-Threads upload the corpus from pinned memory, and its words are then counted on the card. The host still checks a
-matrix and hashes its rows, in threads; a store holds both results. A run reads only a sample of a corpus of over 268M
-non-zeros for its word frequencies. `transform` reads its coming blocks in threads. A minibatch is never split, since
-the schedule already limits its size.
+Threads upload the corpus from pinned memory. The card checks it, hashes its rows and counts its words. A run reads
+only a sample of a corpus of over 268M non-zeros for its word frequencies. `transform` reads its coming blocks in
+threads. A minibatch is never split, since the schedule already limits its size.
 
 With about 25 spare bytes a non-zero, minibatches are cut and transposed on the card once, and with about 8 at every
 step. With less, or in a run of under one pass, threads read them into pinned memory and a second stream copies them.
@@ -11,16 +10,20 @@ step. With less, or in a run of under one pass, threads read them into pinned me
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
 
 from torchtopics.inference import memory
 from torchtopics.inference.documents import Documents
+from torchtopics.inference.ranks import Ranks
 from torchtopics.inference.schedule import Schedule
+from torchtopics.inference.uploading import may_send, received
 from torchtopics.ops import Counts
 from torchtopics.ops.threads import side_by_side
 
+_CARDS = ("cuda",)
 _KEPT_FROM_DISK = 1 << 22  # non-zeros
 _SPARE_USED = 0.8  # of a card's memory; the rest is left for fragments and for other programs
 _READ_AHEAD = 6  # minibatches, each in a thread, since the host takes longer to read one than a card to use it
@@ -34,14 +37,22 @@ def _room(documents: Documents, n_batches: int, n_topics: int, device: torch.dev
     return whole * (documents.resident is None), spare
 
 
-def upload_early(documents: Documents, n_topics: int, effort: float, device: torch.device) -> None:
-    """Give a card the corpus before its words are counted, if it has ample room and the run will read it all."""
+def uploads_early(documents: Documents, n_topics: int, effort: float, device: torch.device) -> bool:
+    """Whether a card gets the corpus before its words are counted: if it has ample room, and the run reads it all."""
     counts = documents.counts
-    if device.type == "cuda" and documents.is_read_whole and documents.ranks.size == 1:
-        plan = Schedule.plan(counts.shape[0], counts.shape[1], max(1, int(counts.indptr[-1])), n_topics, 1)
-        whole, spare = _room(documents, plan.n_batches, n_topics, device)
-        if 4 * whole <= spare and plan.passes_after_search(effort) >= 1:
-            documents.upload(device)
+    if device.type not in _CARDS or not documents.is_read_whole or documents.ranks.size > 1:
+        return False
+    plan = Schedule.plan(counts.shape[0], counts.shape[1], max(1, int(counts.indptr[-1])), n_topics, 1)
+    whole, spare = _room(documents, plan.n_batches, n_topics, device)
+    return 4 * whole <= spare and plan.passes_after_search(effort) >= 1
+
+
+def on_card(data: Any, n_topics: int, effort: float, device: torch.device, ranks: Ranks) -> Any:
+    """A corpus or a sparse matrix as the card has `received` it, if it `uploads_early`. Anything else as it is."""
+    if device.type not in _CARDS or not may_send(data):
+        return data
+    bare = Documents(getattr(data, "counts", data), "given", np.zeros(0, np.int64), ranks)
+    return received(data, device) if uploads_early(bare, n_topics, effort, device) else data
 
 
 class Minibatches:

@@ -14,6 +14,7 @@ from torchtopics.data import Corpus, Lexicon
 from torchtopics.formats.matrices import scramble, take_rows, weigh
 from torchtopics.formats.threads import in_threads
 from torchtopics.inference.ranks import ALONE, Ranks
+from torchtopics.inference.uploading import send
 from torchtopics.ops import Counts
 
 _CHUNK = 1 << 21  # non-zeros read at a time
@@ -137,22 +138,12 @@ class Documents:
             totals.index_add_(0, counts.columns[cells], (counts.values[cells] * kept).double())
         return totals.numpy(force=True)
 
-    def upload(self, device: torch.device) -> Counts:
-        """Make all the rows `resident`. Threads read them into pinned memory while the card takes the last ones."""
+    def upload(self, device: torch.device, uploaded: Counts | None = None) -> Counts:
+        """Make all the rows `resident`. They may be `uploaded` already, as whole counts with no weighting."""
         if self.resident is None:
-            offsets = self.counts.indptr.astype(np.int64)
-            columns, values = (
-                torch.empty(offsets[-1], dtype=kind, device=device) for kind in (torch.int32, torch.float32)
-            )
-            blocks = list(row_blocks(self.counts, len(offsets)))
-            for rows, block in zip(
-                blocks, in_threads(lambda rows: Counts.of(self.read(rows)).pinned(device), blocks), strict=True
-            ):
-                columns[offsets[rows.start] : offsets[rows.stop]].copy_(block.columns, non_blocking=True)
-                values[offsets[rows.start] : offsets[rows.stop]].copy_(block.values, non_blocking=True)
-            longest = int(np.diff(offsets).max(initial=0))
-            counts = Counts(torch.from_numpy(offsets).to(device), columns, values, self.counts.shape[1], None, longest)
-            self.resident = Counts.of(counts, self.covariates and self.covariates(range(len(counts))))
+            if uploaded is None or self.weighting not in ("counts", "given"):
+                uploaded = send(self.counts, self.read, device)
+            self.resident = Counts.of(uploaded, self.covariates and self.covariates(range(len(uploaded))))
         return self.resident
 
     @cached_property

@@ -38,7 +38,7 @@ def _walk_piece(
     """The terms of f and of its gradient, or of the Hessian times `direction`, over the piece that starts at `first`.
 
     They are left in ENTRIES lanes, (ENTRIES,) and (ENTRIES, TOPICS), so that warps meet only once, at the end. With
-    no `columns`, each non-zero has a row of `right` to itself. The last column of `own` (non-zeros, FEW) gets the rates.
+    no `columns`, each non-zero has a row of `right` to itself. `own` (non-zeros, FEW) gets the rates, at its end.
     """
     i, k = tl.arange(0, ENTRIES), tl.arange(0, TOPICS)
     values += first
