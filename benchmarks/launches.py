@@ -21,7 +21,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from torchtopics import LDA, Corpus
-from torchtopics.inference import pooling
+from torchtopics.inference import batches, pooling
 from torchtopics.ops import Counts, cpu, triton, using
 from torchtopics.ops.division import Step
 
@@ -97,6 +97,7 @@ def count(counts, **options):
     with (
         patch.object(triton, "_launch", lambda kernel, n_programs, *_: n_programs and tally.add()),
         patch.multiple(pooling, **on_host),
+        patch.object(batches, "_CARDS", ("cpu",)),
         using(card),
         tally,
     ):

@@ -1,6 +1,7 @@
 """Whole steps on the CPU, against the reference: one, many in one call, stacked, and held to the leading topics."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import scipy.sparse
 import torch
 
 from torchtopics import LDA
+from torchtopics.models.topics import Topics
 from torchtopics.ops import Counts, cpu, reference, using
 from torchtopics.ops.division import Division, Step
 from torchtopics.ops.stacking import stacked_steps
@@ -45,6 +47,45 @@ def test_the_number_of_threads_changes_nothing(planted, n_topics):
         results.append(cpu.steps(division, table.clone(), totals, step, plan))
     torch.set_num_threads(before)
     assert torch.equal(*results)
+
+
+def lagging(counts, table, step, looks=(), knows_the_next=True):
+    """Twelve steps on minibatches of a few documents. Returns the topics, their average, and the rows as they lie."""
+    topics, average = Topics(len(step.prior), len(table)), torch.zeros_like(table)
+    topics.assign(table[:, : topics.n_topics])
+    topics.prior.copy_(step.word_prior)
+    batches, lying = [Counts.of(counts[first::30]) for first in range(13)], []
+    for number, (batch, coming) in enumerate(pairwise(batches)):
+        topics.step(batch, replace(step, size=0.3 / (1 + number // 5)), number, coming if knows_the_next else None)
+        lying.append(dict(topics.named_buffers())["table"].clone())
+        if number % 3:
+            topics.join(average, 1 / number)
+        if number in looks:
+            topics.state_dict()
+    topics.catch_up()
+    return topics, average, lying
+
+
+@pytest.mark.parametrize("n_topics", [5, 40, 170])
+def test_words_that_lag_end_with_the_same_bits_whenever_they_catch_up(planted, n_topics):
+    counts, table, _, step = setting(planted(90, 2000, n_topics, length=20))
+    topics, average, lying = lagging(counts, table, step)
+    for options in {"looks": (1, 4, 5, 9)}, {"knows_the_next": False}:
+        other, its_average, _ = lagging(counts, table, step, **options)
+        assert other.table.equal(topics.table) and other.totals.equal(topics.totals) and its_average.equal(average)
+    torch.testing.assert_close(topics.totals, topics.pseudo_counts.sum(0), rtol=1e-4, atol=0)
+    assert not topics.table[:, n_topics:].any() and not average[:, n_topics:].any()
+    touched = np.flatnonzero((lying[5] != lying[4]).any(1))
+    assert len(touched) > 0 and set(touched) <= {*counts[5::30].indices, *counts[6::30].indices}
+
+
+def test_words_that_lag_move_as_the_references_do(planted):
+    counts, table, _, step = setting(planted(90, 2000, 5, length=20))
+    ours, average, _ = lagging(counts, table, step)
+    with using(reference):
+        theirs, its_average, _ = lagging(counts, table, step)
+    torch.testing.assert_close(ours.table, theirs.table, rtol=5e-3, atol=1e-4)
+    torch.testing.assert_close(average, its_average, rtol=5e-3, atol=1e-4)
 
 
 def test_the_leading_topics_explain_a_document_as_all_do(planted):

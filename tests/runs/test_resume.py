@@ -56,6 +56,17 @@ def stopping_at(step):
     return [lambda trainer, figures: trainer.step == step and trainer.stop()]
 
 
+def test_words_that_lag_resume_to_the_same_bits(planted, tmp_path):
+    counts, path = planted(300, 3000, length=10).counts, tmp_path / "checkpoint"
+    model = LDA(4, effort=0.3, random_state=0, device="cpu")
+    lagged = []
+    whole = clone(model).fit(counts, callbacks=[lambda trainer, _: lagged.append(trainer.module.topics._lag)])
+    with pytest.raises(Stopped):
+        model.fit(counts, checkpoint=path, callbacks=stopping_at(41))
+    assert lagged[40] is not None
+    np.testing.assert_array_equal(model.fit(counts, checkpoint=path).components_, whole.components_)
+
+
 def step_of(folder):
     return Checkpoint(Path(folder, storage.CHECKPOINT)).record()["step"]
 

@@ -118,6 +118,10 @@ class Minibatches:
             self._kept[index] = batch
         return batch
 
+    def at_hand(self, step: int) -> Counts | None:
+        """That minibatch, if the run has such a step and it is kept."""
+        return self._kept.get(self._index(step)) if step < self.n_steps else None
+
     def _read_both_ways(self, index: int) -> Counts:
         batch = self.documents.batch(self._rows(index))
         _ = batch.transposed

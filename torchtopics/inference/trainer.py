@@ -16,7 +16,6 @@ A step has four parts:
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 import numpy as np
 import torch
@@ -31,7 +30,6 @@ from torchtopics.inference.schedule import Schedule
 from torchtopics.models.base import Move, TopicModel, gradients
 from torchtopics.models.randomness import seeded
 from torchtopics.ops.cpu import new_table
-from torchtopics.ops.threads import by_rows
 
 Figures = dict[str, float]
 Callback = Callable[["Trainer", Figures], None]
@@ -90,8 +88,14 @@ class Trainer:
         own = module.weights()
         others = [one for one in module.parameters() if one.requires_grad and not any(one is w for w in own)]
         self.encoder_adam, self.weight_adam = Adam(others, (0.7, 0.9), 1e-3), Adam(own, (0.8, 0.95), 1e-6)
-        self.average = new_table(len(module.topics.table), module.topics.table.shape[1], module.device)
+        self._average = new_table(len(module.topics.table), module.topics.table.shape[1], module.device)
         self._stopping = False
+
+    @property
+    def average(self) -> Tensor:
+        """(V, W) the running average of the table."""
+        self.module.topics.catch_up()
+        return self._average
 
     def _follow(self, schedule: Schedule) -> None:
         documents, device, ranks = self.documents, self.module.device, self.ranks
@@ -145,7 +149,8 @@ class Trainer:
         module, schedule, step, ranks = self.module, self.schedule, self.step, self.ranks
         batch, seed = self.batches.at(step), self._step_seeds[step]
         own_seed = (seed + ranks.rank * _SEED_STRIDE) % 2**31
-        move = Move(schedule.step_size(step), schedule.n_batches * ranks.size, schedule.shrink, own_seed)
+        coming = self.batches.at_hand(step + 1)
+        move = Move(schedule.step_size(step), schedule.n_batches * ranks.size, schedule.shrink, own_seed, coming)
         found = module.move_topics(batch, move)
         if ranks.size > 1:
             ranks.average(module.topics.table)
@@ -160,7 +165,7 @@ class Trainer:
             ranks.add(statistics)
             module.update_priors(statistics)
         if schedule.is_averaged(step):
-            by_rows(partial(Tensor.lerp_, weight=schedule.averaging_weight(step)), self.average, module.topics.table)
+            module.topics.join(self._average, schedule.averaging_weight(step))
         self.step += 1
         if self.step == schedule.n_steps:
             module.topics.assign(self.average[:, : module.topics.n_topics])

@@ -211,16 +211,9 @@ class Admixture(TopicModel):
             self._traced(program, move.seed)
         program.is_idle, topics = not len(batch), self.topics
         if (prior := program.prior) is not None and len(batch) and not program.observes:
-            inputs = (
-                prior.gain,
-                prior.shape,
-                self.encoder.kept_corrections(),
-                move.shrink,
-                topics.prior,
-                topics.extra_prior,
-            )
-            settings = Step(*inputs, move.step, move.weight)
-            program.swept = backend_for(topics.table).step(batch, topics.table, topics.totals, settings, move.seed)
+            sweeps = prior.gain, prior.shape, self.encoder.kept_corrections(), move.shrink
+            settings = Step(*sweeps, topics.prior, topics.extra_prior, move.step, move.weight)
+            program.swept = topics.step(batch, settings, move.seed, move.coming)
             return program
         if program.prior is not None:
             with seeded(move.seed ^ 1, self.device):

@@ -29,6 +29,7 @@ class Move:
     weight: float  # scales the minibatch to the corpus
     shrink: float  # c in n^2 / (n + c), applied to a document's topic counts before its draw
     seed: int
+    coming: Counts | None = None  # the next step's minibatch, if it is at hand
 
 
 class TopicModel(nn.Module):
@@ -62,7 +63,7 @@ class TopicModel(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.topics.table.device
+        return self.topics.totals.device
 
     def model(self, counts: Any = None, lengths: Tensor | None = None) -> Any:
         """The generative story. It observes `counts` (documents, V), or draws documents of `lengths` (documents,)."""

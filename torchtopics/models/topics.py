@@ -1,5 +1,6 @@
 """The topics that every model shares: a table of word-topic pseudo-counts."""
 
+from functools import partial
 from typing import Any
 
 import pyro
@@ -8,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from torchtopics.models.resizing import Resizing
-from torchtopics.ops import Counts, backend_for
+from torchtopics.ops import Counts, backend_for, cpu
 from torchtopics.ops.cpu import aligned_width, new_table
+from torchtopics.ops.cpu_lag import MOST_COVERAGE, Lag
+from torchtopics.ops.division import Step
 from torchtopics.ops.reference import add_extra_prior
 from torchtopics.ops.threads import by_rows
 
@@ -29,7 +32,7 @@ class Topics(nn.Module):
         recurrence: (K,) the chance that each topic comes back in another fit, or -1 if no search has told.
     """
 
-    table: Tensor
+    _lag: Lag | None = None
     totals: Tensor
     prior: Tensor
     extra_prior: Tensor
@@ -43,6 +46,18 @@ class Topics(nn.Module):
         self.register_buffer("prior", torch.ones(n_words, dtype=torch.float32))
         self.register_buffer("extra_prior", torch.zeros(n_words, 0, dtype=torch.float32))
         self.register_buffer("recurrence", torch.full((n_topics,), -1, dtype=torch.float32))
+
+    @property
+    def table(self) -> Tensor:
+        """Rows that a `step` has left behind catch up before anything reads them."""
+        if "table" not in self._buffers:
+            raise AttributeError("table")  # as `register_buffer` requires
+        self.catch_up()
+        return self._buffers["table"]  # type: ignore[return-value]
+
+    @table.setter
+    def table(self, table: Tensor) -> None:
+        self._buffers["table"] = table
 
     @property
     def n_seeded(self) -> int:
@@ -115,6 +130,26 @@ class Topics(nn.Module):
         self.totals.copy_(backend_for(self.table).update(batch.transposed, theta, self.table, self.prior, step, weight))
         add_extra_prior(self.table, self.totals, self.extra_prior, step)
 
+    def step(self, batch: Counts, settings: Step, seed: int, coming: Counts | None) -> Tensor:
+        """`Backend.step`. On the CPU, words that are in neither the `batch` nor the `coming` one may lag."""
+        if self.n_seeded or backend_for(self.totals) is not cpu or batch.coverage > MOST_COVERAGE:
+            return backend_for(self.table).step(batch, self.table, self.totals, settings, seed)
+        if self._lag is None:
+            self._lag = Lag(self.table, self.prior, self.n_topics)
+        return self._lag.step(batch, self.totals, settings, seed, coming)
+
+    def join(self, average: Tensor, weight: float) -> None:
+        """Move a running `average` by a `weight` toward the table. It may be read after `catch_up`."""
+        if self._lag is None:
+            by_rows(partial(Tensor.lerp_, weight=weight), average, self.table)
+        else:
+            self._lag.join(average, weight)
+
+    def catch_up(self) -> None:
+        if self._lag is not None:
+            self._lag.catch_up()
+            self._lag = None
+
     def blend(self, expected: Tensor, step: float, weight: float) -> None:
         """The move of `update`, toward expected counts (V, K) that the caller has worked out."""
         self.assign(self.pseudo_counts.lerp(self.full_prior().add(expected, alpha=weight), step))
@@ -145,6 +180,10 @@ class Topics(nn.Module):
     def _padded(self, seeded: Tensor) -> Tensor:
         """(..., S) to (..., K), with zeros."""
         return nn.functional.pad(seeded, (0, self.n_topics - self.n_seeded))
+
+    def _save_to_state_dict(self, *arguments: Any) -> None:
+        self.catch_up()
+        super()._save_to_state_dict(*arguments)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
         """Take S from the state. That of format 1 has no recurrence."""

@@ -119,6 +119,11 @@ class Counts:
         return self._from_sorted(words, rows, self.values[order], self.n_columns, len(self))
 
     @cached_property
+    def coverage(self) -> float:
+        """The part of the columns that have a non-zero."""
+        return int(self.transposed.offsets.diff().count_nonzero()) / max(1, self.n_columns)
+
+    @cached_property
     def lengths(self) -> Tensor:
         """(rows,) the sum of each row."""
         return self.sum_rows(self.values)

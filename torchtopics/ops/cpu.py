@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from torchtopics.ops.threads import launch
 NAME = "numba"
 _MOST_SWEPT = 160  # with more topics, a step sweeps only a document's leading ones
 _NOTHING = np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32)
+_LEVEL = _NOTHING[1], np.zeros((0, 2), np.float32), _NOTHING[0]
 
 
 def aligned_width(n_topics: int) -> int:
@@ -99,6 +101,7 @@ def _run(
     theta: Tensor | None = None,
     draws: bool = True,
     summed: Tensor | None = None,
+    behind: tuple[np.ndarray, ...] = _LEVEL,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`cpu_steps.steps`. Returns the last step's topic counts, draws and sums, with their padding.
 
@@ -109,16 +112,12 @@ def _run(
         raise ValueError("a table that is updated in place must be contiguous, and of aligned width")
     n_rows = len(counts) if bounds is None else int(np.diff(bounds).max())
     is_few = totals is not None and n_topics > _MOST_SWEPT
-    sums, sizes = (
+    sums, real = (
         np.zeros((1 if words is None else -(-n_words // cpu_steps.WORDS_PER_CLAIM), width), np.float32),
         np.zeros(width, np.float32),
     )
-    sums[0, :n_topics], sizes[:n_topics] = 1 if totals is None else totals.numpy(), step.size
-    gain = (
-        by_row(step.gain, counts, width)
-        if isinstance(step.gain, Tensor)
-        else (np.arange(width) < n_topics)[None] * np.float32(step.gain)
-    )
+    sums[0, :n_topics], real[:n_topics] = 1 if totals is None else totals.numpy(), 1
+    gain = by_row(step.gain, counts, width) if isinstance(step.gain, Tensor) else real[None] * np.float32(step.gain)
     topic_counts = _empty(n_rows * (theta is None), width)
     drawn = _empty(n_rows * draws, width) if theta is None else _padded(theta, width)
     cells = _padded(table, width)
@@ -138,12 +137,14 @@ def _run(
         np.float32(step.shrink),
         step.word_prior.numpy(),
         np.ascontiguousarray(step.extra_prior.numpy()),
-        sizes,
+        real,
+        np.float32(step.size),
         np.float32(step.size * step.weight),
         topic_counts,
         drawn,
         np.empty((n_rows, width + 1), np.int32) if is_few else None,
         cells if summed is None else summed.numpy(),
+        behind,
         awaits=True,
     )
     return topic_counts, drawn, sums
@@ -180,6 +181,23 @@ def step(counts: Counts, table: Tensor, totals: Tensor, settings: Step, seed: in
     found, _, sums = _run(counts, table, settings, np.array([[0, seed, 0]]), words=counts.transposed, totals=totals)
     totals.numpy()[:] = sums.sum(0)[: len(totals)]
     return torch.from_numpy(found[:, : len(totals)])
+
+
+def lagging_step(
+    counts: Counts, table: Tensor, totals: Tensor, settings: Step, seed: int, behind: Any, average: Tensor
+) -> tuple[Tensor, np.ndarray]:
+    """`step` for a `Lag`. Returns the topic counts, and what the minibatch's tokens add to the `totals`."""
+    _check(counts, counts.offsets[1:], table)
+    plan, words = np.array([[0, seed, 0]]), counts.transposed
+    found, _, sums = _run(counts, table, settings, plan, words=words, totals=totals, summed=average, behind=behind)
+    return torch.from_numpy(found[:, : len(totals)]), sums.sum(0)[: len(totals)]
+
+
+def catch_up(table: Tensor, word_prior: Tensor, n_topics: int, behind: Any, average: Tensor) -> None:
+    """A `lagging_step` on no documents, which brings every row up to date."""
+    words, ones = Counts.of(scipy.sparse.csr_matrix((len(table), 0))), table.new_ones(n_topics)
+    settings, plan = Step(1.0, ones, table.new_ones(0, 3), 0, word_prior), np.zeros((1, 3), np.int64)
+    _run(words, table, settings, plan, words=words, totals=ones, theta=table[:0], summed=average, behind=behind)
 
 
 def steps(division: Division, table: Tensor, totals: Tensor, settings: Step, plan: np.ndarray) -> Tensor:

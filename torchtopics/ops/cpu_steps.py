@@ -16,8 +16,10 @@ from torchtopics.ops.simd import (
     LANES,
     address,
     fetch_add,
+    inlined,
     load,
     offset,
+    prefetch,
     scratch,
     splat,
     store,
@@ -25,7 +27,24 @@ from torchtopics.ops.simd import (
 from torchtopics.ops.threads import await_items, finish_item, kernel
 
 WORDS_PER_CLAIM = 128
+_AHEAD = 6  # words. The processor foresees rows only if they all come in order.
 _CACHED_FLOATS = 8192  # what a first-level cache holds
+
+
+@inlined
+def _take_moves(missed: Any, row: Any, average: Any, prior: np.float32, real: Any, width: int) -> None:
+    """Those that a word has `missed`, which are their address and their number."""
+    (moves, n_moves), most_joined = missed, np.float32(0)
+    for j in range(n_moves):
+        most_joined = max(most_joined, moves[2 * j + 1])
+    mean = average if most_joined else row  # so that the average's memory is left alone
+    for k in range(0, width if n_moves else 0, LANES):
+        cells, means, priors = load(row, k), load(mean, k), load(real, k) * prior
+        for j in range(n_moves):
+            cells = cells + moves[2 * j] * (priors - cells)
+            means = means + moves[2 * j + 1] * (cells - means)
+        store(mean, k, means)
+        store(row, k, cells)
 
 
 @kernel
@@ -43,12 +62,14 @@ def steps(
     shrink: np.float32,
     word_prior: Any,
     extra_prior: Any,
-    sizes: Any,
+    real: Any,
+    part: np.float32,
     weight: np.float32,
     topic_counts: Any,
     draws: Any,
     chosen: Any,
     summed: Any,
+    behind: Any,
 ) -> None:
     """Take the steps of a `plan`. Its rows hold a minibatch's number, a seed, and whether the table joins `summed`.
 
@@ -57,10 +78,13 @@ def steps(
         words: Those of their transposes, with V rows for each. If there are none, no word moves.
         sums: (claims, W) rows that add up to the table's totals, and are kept so. The scale is `gain` over them.
         gain, prior: A row for each document of a minibatch, or one for all.
-        sizes: (W,) the step, which is 0 in the padding.
+        real: (W,) 1, and 0 in the padding.
+        part: The step's size.
         topic_counts: With no rows, no document is swept, and `draws` are given.
         chosen: Unless it is None, documents keep to their leading topics, and it gets those of the `draws`. numba
             compiles only the branches that apply.
+        behind: For a `Lag`: the moves that each word has taken, all the moves (any, 2), of which this step is the last,
+            and the offsets of the coming transpose. `summed` is then its average, and `sums` get only the new tokens.
     """
     columns, values, word_columns, word_values = (
         address(documents[1]),
@@ -73,7 +97,9 @@ def steps(
     theta, slopes, scales, inverse = scratch(most * width), scratch(most * width), scratch(most * width), scratch(width)
     if chosen is not None:
         most, (own, places) = 1, room_for(documents[0])
-    item, passed = fetch_add(queue, 0, 1), 0
+    (taken, moves, coming), reals, kept = behind, address(real), np.float32(1) - part
+    touched = scratch(WORDS_PER_CLAIM)
+    lags, item, passed = len(taken) > 0, fetch_add(queue, 0, 1), 0
     for step in range(len(plan)):
         batch, seed, base = plan[step, 0], plan[step, 1], bounds[plan[step, 0]]
         n_rows, starts = (bounds[batch + 1] - base) * (len(topic_counts) > 0), offset(address(documents[0]), base)
@@ -136,22 +162,38 @@ def steps(
             for k in range(0, width, LANES):
                 store(partial, k, splat(0))
                 store(slopes, k, splat(0))
+            n_touched = 0
             for v in range(first, min(first + WORDS_PER_CLAIM, n_words)):
+                touched[n_touched] = v - first
+                n_touched += not len(coming) or (starts[v] < starts[v + 1]) | (coming[v] < coming[v + 1])
+            for place in range(n_touched):
+                v = first + int(touched[place])
+                if len(coming):
+                    ahead = (first + int(touched[min(place + _AHEAD, n_touched - 1)])) * width
+                    for k in range(0, width, LANES):
+                        prefetch(cells, ahead + k)
+                        prefetch(address(summed), ahead + k)
                 row, start, end = offset(cells, v * width), starts[v], starts[v + 1]
+                if lags:
+                    missed = offset(address(moves), 2 * taken[v]), len(moves) - taken[v] - (start < end)
+                    _take_moves(missed, row, row_of(summed, v), word_prior[v], reals, width)
+                    taken[v] = len(moves)
+                    if start == end:
+                        continue
                 if chosen is not None:
                     leaders = offset(address(chosen), -base * (width + 1))
                     add_gradient(word_columns, word_values, start, end, row, leaders, thetas, width, slopes)
                 elif start < end:
                     gradient(word_columns, word_values, start, end, row, thetas, width, slopes)
                 for k in range(0, width, LANES):
-                    part = load(address(sizes), k)
-                    moved = load(row, k) * (1 - part + weight * load(slopes, k)) + part * word_prior[v]
+                    old, factor = load(row, k), weight * load(slopes, k)
+                    moved = old * (kept + factor) + load(reals, k) * (part * word_prior[v])
                     store(row, k, moved)
-                    store(partial, k, load(partial, k) + moved)
+                    store(partial, k, load(partial, k) + (old * factor if lags else moved))
                     store(slopes, k, splat(0))
                 for k in range(extra_prior.shape[1]):
-                    row[k] += sizes[k] * extra_prior[v, k]
-                    partial[k] += sizes[k] * extra_prior[v, k]
+                    row[k] += part * extra_prior[v, k]
+                    partial[k] += part * extra_prior[v, k]
                 for k in range(v * width, v * width + width * plan[step, 2], LANES):
                     store(address(summed), k, load(address(summed), k) + load(cells, k))
             item = finish_item(queue)
