@@ -8,6 +8,7 @@ import argparse
 import resource
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -78,9 +79,9 @@ def simulated(args: argparse.Namespace) -> None:
     """Fit a real corpus, simulate one of its size from the fit, fit that from another seed, and sample."""
     corpus = Corpus.read(args.data / args.source)
     lengths = np.asarray(corpus.counts.sum(1)).ravel().astype(int)
-    for kind in map(MODELS.get, args.models):
+    for kind, seed in product(map(MODELS.get, args.models), range(args.simulations)):
         source = kind(args.topics, random_state=0).fit(corpus)
-        fake = source.simulate(len(lengths), lengths, random_state=0)
+        fake = source.simulate(len(lengths), lengths, random_state=seed)
         model, start = kind(args.topics, random_state=1).fit(fake.counts), time.process_time()
         posterior = model.sample_posterior(fake.counts, thin=args.thin)
         print(f"{kind.__name__}: {time.process_time() - start:.0f} CPU s, {posterior.plan}\n  {posterior.verdict}")
@@ -147,6 +148,7 @@ def main() -> None:
     )
     parser.add_argument("--source", default="ap/ap.dat.gz", help="the corpus in DATA whose fit is simulated")
     parser.add_argument("--topics", type=int, default=20, help="of that fit")
+    parser.add_argument("--simulations", type=int, default=1, help="corpora from that fit")
     parser.add_argument("--thin", type=int, help="for the simulated corpus, instead of the default")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     args = parser.parse_args()

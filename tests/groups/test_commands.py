@@ -3,7 +3,7 @@ import argparse
 import pandas as pd
 import pytest
 
-from torchtopics import InputError
+from torchtopics import InputError, load
 from torchtopics.cli import main, options
 from torchtopics.cli.config import read_config, write_config
 
@@ -69,3 +69,11 @@ def test_stability_names_the_topics_that_recur(folder, capsys):
     flags = ["--topics", "4", "--refits", "1", "--effort", "0.3", "--max-df", "1.0", "--seed-words", "wet=rain0,rain1"]
     assert main(["stability", "news.csv", *flags, "--out", "s.csv"]) == 0
     assert "4 recur in every refit" in capsys.readouterr().out and pd.read_csv("s.csv")["name"][0] == "wet"
+
+
+def test_stability_checks_a_runs_own_topics(folder, capsys):
+    assert main(["train", "news.csv", "--topics", "4", "--effort", "0.3", "--max-df", "1.0", "--out", "own"]) == 0
+    assert main(["stability", "own", "--refits", "1", "--out", "own.csv"]) == 0
+    assert "Of the 4 topics of own, 4 recur" in capsys.readouterr().out
+    assert pd.read_csv("own.csv")["name"].tolist() == load("own").topic_names
+    assert main(["stability", "own", "--topics", "5"]) == 1 and "Leave out --topics" in capsys.readouterr().err

@@ -291,7 +291,7 @@ def alone(component):
 @pytest.mark.parametrize(
     ("kind", "family", "spread"),
     [
-        (LDA, lambda spread: alone(dist.Dirichlet(spread[None])), 0.2),
+        (LDA, lambda spread: alone(dist.Dirichlet(spread[None])), 0.1),
         (LDA, lambda spread: LogisticNormal(0 * spread, spread), 3.0),
         (GammaPoisson, lambda spread: alone(dist.Gamma(spread[None], spread[None] / 20).to_event(1)), 0.4),
     ],

@@ -105,6 +105,15 @@ def test_bad_arguments_leave_the_file_as_it_was(name, options, message, model, s
     assert (tmp_path / name).read_text() == "kept"
 
 
+def test_a_report_that_is_written_again_keeps_the_removed_words(stories, data_of, tmp_path):
+    stories.assign(text=stories["text"] + " the and").to_csv(source := tmp_path / "stories.csv", index=False)
+    run = tmp_path / "run"
+    assert main(["train", str(source), "--topics", "3", "--effort", "0.1", "--out", str(run)]) == 0
+    first = data_of(run / "report.html")["summary"]["removed"]
+    assert main(["report", str(run)]) == 0
+    assert first and data_of(run / "report.html")["summary"]["removed"] == first
+
+
 def test_the_command_follows_the_runs_config_and_outlives_its_data(model, stories, data_of, tmp_path, capsys):
     source, path = tmp_path / "stories.csv", tmp_path / "report.html"
     stories.rename(columns={"id": "key"}).to_csv(source, index=False)

@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("given", [[""], ["-"], ["/a.csv"], ["/a.csv", "-", "/b/*.csv"]])
 def test_every_command_hands_its_sources_to_the_reader(unbroken, monkeypatch, capsys, command, given):
     reader = Mock(side_effect=InputError("read"))
-    for name in ("Corpus.read", "lexicon.Lexicon.read", "prepare"):
+    for name in ("Corpus.read", "lexicon.Lexicon.load", "prepare"):
         monkeypatch.setattr(f"torchtopics.data.{name}", reader)
     name, *rest = [str(unbroken) if word == "RUN" else word for word in command.split()]
     place = int("RUN" in command)
@@ -40,7 +40,7 @@ def test_every_command_hands_its_sources_to_the_reader(unbroken, monkeypatch, ca
 def test_a_run_records_its_sources_and_finds_them_again(train, flags, data, folder, monkeypatch, capsys):
     reader = Mock(return_value=Corpus.read(data))
     monkeypatch.setattr("torchtopics.data.Corpus.read", reader)
-    monkeypatch.setattr("torchtopics.data.lexicon.Lexicon.read", reader)
+    monkeypatch.setattr("torchtopics.data.lexicon.Lexicon.load", reader)
     expected = [str(shutil.copy(data, Path.cwd() / name)) for name in ("a.npz", "b.npz")]
     assert train("a.npz", "b.npz", *flags[1:]).status == 0
     assert yaml.safe_load(Path("runs/a-lda-k4/config.yaml").read_text())["data"] == expected

@@ -1,7 +1,9 @@
 """The flags that several commands share, and the objects that they describe."""
 
 import argparse
+import warnings
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -135,9 +137,15 @@ def read_corpus(arguments: argparse.Namespace) -> "Corpus":
     return corpus
 
 
-def read_for(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpus":
-    """DATA in a fitted model's columns."""
-    corpus = model.lexicon_.read(arguments.data, **given(arguments, ReadOptions))
+def read_for(model: "TopicEstimator", arguments: argparse.Namespace, as_trained: bool = False) -> "Corpus":
+    """DATA in a fitted model's columns. It is counted `as_trained` if that gives the corpus of the fit again."""
+    found = model.lexicon_.load(arguments.data, **given(arguments, ReadOptions))
+    if as_trained:
+        with suppress(InputError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the run has told them
+            if (again := model.training_corpus(found)).fingerprint() == model.fingerprint_:
+                found = again
+    corpus = model.lexicon_.corpus(found)
     say(*corpus.notes, *corpus.skipped)
     return corpus
 

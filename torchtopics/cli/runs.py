@@ -39,11 +39,12 @@ def run_settings(run: str) -> dict[str, Any]:
     return settings if isinstance(settings, dict) else {}
 
 
-def run_corpus(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpus":
+def run_corpus(model: "TopicEstimator", arguments: argparse.Namespace, with_removed: bool = False) -> "Corpus":
     """DATA in the model's columns or, without it, the data that RUN's config names, read as it was then.
 
     DATA with the name of the run's own file is taken to be that file, moved. Flags override the run's read options.
-    If the run's own file has changed since, the terminal says so.
+    If the run's own file has changed since, the terminal says so. If not, it may come `with_removed` words, which a
+    model does not keep.
     """
     settings, data = run_settings(arguments.run), getattr(arguments, "data", None)
     trained_on = settings.get("data", "")
@@ -55,8 +56,9 @@ def run_corpus(model: "TopicEstimator", arguments: argparse.Namespace) -> "Corpu
     data = trained_on if data is None else data
     inherited = settings if trained_on and sources.names(data) == sources.names(trained_on) else {}
     merged = inherited.get("layout", {}) | inherited | options.given(arguments, ReadOptions) | {"data": data}
-    corpus = options.read_for(model, argparse.Namespace(**merged))
-    if inherited and sources.are_same(data, trained_on) and not options.given(arguments, ReadOptions):
+    is_own = bool(inherited) and sources.are_same(data, trained_on) and not options.given(arguments, ReadOptions)
+    corpus = options.read_for(model, argparse.Namespace(**merged), with_removed and is_own and not settings.get("init"))
+    if is_own:
         from torchtopics.cli.changes import what_changed
 
         if change := what_changed(Path(arguments.run), model, corpus, with_columns=not sources.is_store(data)):

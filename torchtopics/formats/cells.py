@@ -81,10 +81,13 @@ def _from_layers(
         raise InputError(f"{source} has no layer {name!r}. Choose among {list_names(list(layers))} with --layer.")
     matrix, genes = layers[name]()
     if options.layer is None and not _are_counts(matrix):
+        is_negative = matrix.min() < 0
         del matrix
         raw = [other for other, layer in layers.items() if other != name and _are_counts(layer()[0])]
         raw.sort(key=lambda other: other == "raw")
-        remedy = "No layer holds raw counts: get them from the data's source, or pass --layer X to use X as it is."
+        remedy = "No layer holds raw counts: get them from the data's source."
+        if not is_negative:
+            remedy += " To use X as it is, pass --layer X --weighting given."
         if raw:
             remedy = f"The raw counts are in {list_names(raw)}: pass --layer {raw[0]} "
             remedy += f"(in Python, Corpus.read(data, layer={raw[0]!r}))."

@@ -36,7 +36,7 @@ _NEWTON_STEPS, _LEARNING_STEPS = 2, 4  # for the topics' draw, and for that of t
 _STARTING_DOCUMENTS = 2048
 _WEIGHT_STEPS, _STRUCTURE_RATE = 40, 0.35  # few and large, since each takes as long as several without weights
 _EMBEDDING_STEPS, _REFINING_STEPS = 12, 60
-_SLIGHT_SHRINK = 0.25  # the schedule's suits the topics, but would bias embeddings and weights
+_SLIGHT_SHRINK, _LEARNING_SHRINK = 0.25, 0.6  # the schedule's suits the topics, but would bias embeddings and weights
 
 
 @dataclass(frozen=True)
@@ -323,7 +323,7 @@ class Admixture(TopicModel):
         # The latents are those that the topic counts were swept under.
         with seeded(move.seed if found.prior is not None else move.seed ^ 2, self.device):
             if found.prior is None and found.given is None:
-                program.drawn = skewed_draw(found, *self._laplace(found, _SLIGHT_SHRINK, _LEARNING_STEPS))
+                program.drawn = skewed_draw(found, *self._laplace(found, _LEARNING_SHRINK, _LEARNING_STEPS))
             with Scaled(program, weight):
                 elbo = -Trace_ELBO().differentiable_loss(lambda: program.model(program.drawn, words), program.guide)
         return elbo, weight * costs[0].sum()

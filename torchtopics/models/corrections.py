@@ -26,13 +26,7 @@ def tilt(program: Program, shape: Tensor, gain: Tensor | float) -> Tensor:
 
 def laplace(program: Program, start: Tensor, shrink: Tensor | float, n_steps: int) -> tuple[Tensor, Tensor]:
     """The mode and the deviation of log theta, each (documents, K), from the scores at `start` (Wang and Blei 2013)."""
-    topics = program.module.topics
-
-    def topic_counts(scores: Tensor) -> Tensor:
-        theta = scores / topics.totals
-        return shrunk(theta * sweep(program.batch, theta, topics.table), shrink)
-
-    scores, curvature = _ascend(program, start, 1.0, topic_counts, n_steps)
+    scores, curvature = _ascend(program, start, 1.0, lambda at: shrunk(_topic_counts(program, at), shrink), n_steps)
     return scores.log(), curvature.rsqrt()
 
 
@@ -40,20 +34,42 @@ def skewed_draw(program: Program, mode: Tensor, deviation: Tensor) -> Tensor:
     """(documents, K) theta, for the weights to learn from, around a result of `laplace`.
 
     A log-normal draw would never make a sparse prior's unused topics small enough. So the density of each log score,
-    less its mode, is exp(c (u - e^u) - s u^2 / 2): a Gamma's from the words, times a Normal's from the prior. Its
-    stiffness s is measured as far out as the Gamma alone reaches. Either factor then proposes, and the other accepts.
+    less its mode, is exp(a u - b e^u - s u^2 / 2): a Gamma's times a Normal's. The words give whole tokens to a, and
+    `_shape_of_prior` gives the rest. Either factor then proposes, and the other accepts.
     """
-    curvature = deviation**-2
-    far = _log_gamma(curvature).clamp_min(_LEAST_LOG)
-    bend = (_pull(program, mode.exp()) - _pull(program, (mode + far).exp())) * far
-    stiffness = (bend.sum(1, keepdim=True) / far.square().sum(1, keepdim=True)).clamp_min(1e-6)
-    shape, drawn = (curvature - stiffness).maximum(0.01 * curvature), deviation * torch.randn_like(mode)
+    scores, drawn = mode.exp(), deviation * torch.randn_like(mode)
+    counts, theta, pull = _topic_counts(program, scores), program.conjugate.theta(scores), _pull(program, scores)
+    far = (mode + _log_gamma(deviation**-2).clamp_min(_LEAST_LOG)).exp()
+    total, stiffness = _shape_of_prior(program, scores, far, pull - _pull(program, far))
+    rate = theta * (total + (1 if program.module.has_scores else counts.sum(1, keepdim=True))) + TINY
+    shape = ((counts + torch.rand_like(counts)).floor() + pull + total * theta).maximum(0.01 * rate)
     is_gamma = shape * shape.clamp_max(1) > stiffness
     for _ in range(_PROPOSALS):
-        u = torch.where(is_gamma, _log_gamma(shape), torch.randn_like(mode) * stiffness.rsqrt())
-        cost = torch.where(is_gamma, stiffness * u**2 / 2, shape * (u.expm1() - u))
+        normal = (shape - rate) / stiffness + torch.randn_like(mode) * stiffness.rsqrt()
+        u = torch.where(is_gamma, _log_gamma(shape) + (shape / rate).log(), normal)
+        cost = torch.where(is_gamma, stiffness * u**2 / 2, rate * (u.expm1() - u))
         drawn = u.where(torch.rand_like(u).log() < -cost, drawn)
     return program.conjugate.theta((mode + drawn.clamp_min(_LEAST_LOG)).exp())
+
+
+def _shape_of_prior(program: Program, near: Tensor, far: Tensor, fall: Tensor) -> tuple[Tensor, Tensor]:
+    """(documents, 1) A and s, if the program's pull falls by A theta + s log theta from `near` to `far` scores.
+
+    A Dirichlet or a Gamma has only the first term, and a Normal only the second. They are found by least squares.
+    """
+    linear, logs = program.conjugate.theta(far) - program.conjugate.theta(near), (far / near).clamp_min(TINY).log()
+    logs = logs if program.module.has_scores else logs - logs.mean(1, keepdim=True)
+    pairs = (linear, linear), (linear, logs), (logs, logs), (linear, fall), (logs, fall)
+    xx, xy, yy, xf, yf = ((one.double() * other).sum(1, keepdim=True) for one, other in pairs)
+    stiffness = ((yf * xx - xf * xy) / (1.0001 * xx * yy - xy * xy + TINY)).clamp_min(0)
+    total = ((xf - stiffness * xy) / (xx + TINY)).clamp_min(0)
+    return total.to(fall), ((yf - total * xy) / (yy + TINY)).clamp_min(1e-6).to(fall)
+
+
+def _topic_counts(program: Program, scores: Tensor) -> Tensor:
+    topics = program.module.topics
+    theta = scores / topics.totals
+    return theta * sweep(program.batch, theta, topics.table)
 
 
 def _log_gamma(shape: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{arguments.out} exists. Choose another --out, or remove it first.")
     model = topic_model(arguments.run, arguments.device)
     try:
-        corpus = run_corpus(model, arguments)
+        corpus = run_corpus(model, arguments, with_removed=not arguments.no_text)
     except InputError as error:
         if arguments.data is not None or arguments.by:
             raise

@@ -1,8 +1,12 @@
-"""Refit from several random starts, and tell which topics recur."""
+"""Refit from several random starts, and tell which topics recur. DATA may be a run, to check its own topics."""
 
 import argparse
+from pathlib import Path
+from typing import Any
 
-from torchtopics.cli import options, sources, tables
+from torchtopics.cli import options, runs, sources, tables
+from torchtopics.errors import InputError
+from torchtopics.text.options import TextOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     tables.add_out(parser)
     model = options.add_model_options(parser)
-    model.add_argument("--topics", type=int, default=20, metavar="K", help="The number of topics. Default: 20.")
+    model.add_argument("--topics", type=int, metavar="K", help="The number of topics. Default: 20.")
     options.add_read_options(parser)
     options.add_text_options(parser)
 
@@ -22,14 +26,30 @@ def run(arguments: argparse.Namespace) -> None:
     from torchtopics.analysis.stability import SAME_TOPIC
 
     tables.check_outputs(arguments)
-    model = options.new_estimator(arguments).set_params(n_topics=arguments.topics)
+    model, corpus, source = _subject(arguments)
     threshold = SAME_TOPIC if arguments.threshold is None else arguments.threshold
-    table = model.stability(options.read_corpus(arguments), arguments.refits, threshold=threshold, progress=True)
+    table = model.stability(corpus, arguments.refits, threshold=threshold, progress=True)
     tables.print_table(table, {"share": "{:.1%}", "similarity": "{:.2f}", "least_similarity": "{:.2f}"})
     always, most = table["recurs"] == arguments.refits, table["recurs"] > arguments.refits / 2
     print(
-        f"\nOf the {len(table)} topics of seed {arguments.seed}, {always.sum()} recur in every refit and {most.sum()} "
+        f"\nOf the {len(table)} topics of {source}, {always.sum()} recur in every refit and {most.sum()} "
         f"in most, at a similarity of {threshold:g} or more.\nThose {most.sum()} hold {table['share'][most].sum():.0%} "
         "of the tokens."
     )
     tables.write_outputs(table, arguments)
+
+
+def _subject(arguments: argparse.Namespace) -> tuple[Any, Any, str]:
+    """The estimator, its documents, and where its topics come from."""
+    if not (isinstance(arguments.data, str) and Path(arguments.data, "model.json").is_file()):
+        model = options.new_estimator(arguments, n_topics=20 if arguments.topics is None else arguments.topics)
+        return model, options.read_corpus(arguments), f"seed {arguments.seed}"
+    names = (name for name in ("topics", *options.MODEL_ARGUMENTS) if name != "device")
+    settings = [name for name in names if getattr(arguments, name, None) is not None]
+    if given := settings + list(options.given(arguments, TextOptions)) + ["model"] * (arguments.model != "lda"):
+        raise InputError(
+            f"A run is refitted with its own settings. Leave out --{given[0].replace('_', '-')}, or name its DATA."
+        )
+    model = runs.topic_model(arguments.data, arguments.device)
+    corpus = runs.run_corpus(model, argparse.Namespace(**vars(arguments) | {"run": arguments.data, "data": None}))
+    return model, corpus, arguments.data
