@@ -50,11 +50,11 @@ def test_the_number_of_threads_changes_nothing(planted, n_topics):
 
 
 def lagging(counts, table, step, looks=(), knows_the_next=True):
-    """Twelve steps on minibatches of a few documents. Returns the topics, their average, and the rows as they lie."""
+    """Twelve steps, all but two on a few documents. Returns the topics, their average, and the rows as they lie."""
     topics, average = Topics(len(step.prior), len(table)), torch.zeros_like(table)
     topics.assign(table[:, : topics.n_topics])
     topics.prior.copy_(step.word_prior)
-    batches, lying = [Counts.of(counts[first::30]) for first in range(13)], []
+    batches, lying = [Counts.of(counts[first :: 1 if first in (8, 9) else 30]) for first in range(13)], []
     for number, (batch, coming) in enumerate(pairwise(batches)):
         topics.step(batch, replace(step, size=0.3 / (1 + number // 5)), number, coming if knows_the_next else None)
         lying.append(dict(topics.named_buffers())["table"].clone())

@@ -1,5 +1,7 @@
 """What goes into the page, against the estimator's own answers."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,13 +107,13 @@ def test_bad_arguments_leave_the_file_as_it_was(name, options, message, model, s
     assert (tmp_path / name).read_text() == "kept"
 
 
-def test_a_report_that_is_written_again_keeps_the_removed_words(stories, data_of, tmp_path):
+def test_a_report_that_is_written_again_keeps_the_removed_words(stories, tmp_path):
     stories.assign(text=stories["text"] + " the and").to_csv(source := tmp_path / "stories.csv", index=False)
     run = tmp_path / "run"
     assert main(["train", str(source), "--topics", "3", "--effort", "0.1", "--out", str(run)]) == 0
-    first = data_of(run / "report.html")["summary"]["removed"]
+    first = re.findall("Removed.*", (run / "report.html").read_text("utf-8"))
     assert main(["report", str(run)]) == 0
-    assert first and data_of(run / "report.html")["summary"]["removed"] == first
+    assert "the, and" in "".join(first) and re.findall("Removed.*", (run / "report.html").read_text("utf-8")) == first
 
 
 def test_the_command_follows_the_runs_config_and_outlives_its_data(model, stories, data_of, tmp_path, capsys):

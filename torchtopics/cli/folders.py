@@ -68,7 +68,8 @@ class RunFolder:
         with ExitStack() as unlocked, storage.locked(self.path / storage.LOCK, self.path):
             self.check_usable(resume)
             was_empty = not self._names()
-            storage.clear_leftovers(self.path / EMBEDDINGS)
+            for name in RESOLVED, EMBEDDINGS, REPORT:  # also those that were killed before they could mark theirs
+                storage.clear_leftovers(self.path / name)
             try:
                 yield
             except Exception:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torchtopics.models.resizing import Resizing
 from torchtopics.ops import Counts, backend_for, cpu
 from torchtopics.ops.cpu import aligned_width, new_table
-from torchtopics.ops.cpu_lag import MOST_COVERAGE, Lag
+from torchtopics.ops.cpu_lag import Lag
 from torchtopics.ops.division import Step
 from torchtopics.ops.reference import add_extra_prior
 from torchtopics.ops.threads import by_rows
@@ -132,7 +132,7 @@ class Topics(nn.Module):
 
     def step(self, batch: Counts, settings: Step, seed: int, coming: Counts | None) -> Tensor:
         """`Backend.step`. On the CPU, words that are in neither the `batch` nor the `coming` one may lag."""
-        if self.n_seeded or backend_for(self.totals) is not cpu or batch.coverage > MOST_COVERAGE:
+        if self.n_seeded or backend_for(self.totals) is not cpu:
             return backend_for(self.table).step(batch, self.table, self.totals, settings, seed)
         if self._lag is None:
             self._lag = Lag(self.table, self.prior, self.n_topics)

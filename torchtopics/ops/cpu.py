@@ -186,7 +186,7 @@ def step(counts: Counts, table: Tensor, totals: Tensor, settings: Step, seed: in
 def lagging_step(
     counts: Counts, table: Tensor, totals: Tensor, settings: Step, seed: int, behind: Any, average: Tensor
 ) -> tuple[Tensor, np.ndarray]:
-    """`step` for a `Lag`. Returns the topic counts, and what the minibatch's tokens add to the `totals`."""
+    """`step` for a `Lag`. Returns the topic counts, and the `sums` of `cpu_steps.steps`."""
     _check(counts, counts.offsets[1:], table)
     plan, words = np.array([[0, seed, 0]]), counts.transposed
     found, _, sums = _run(counts, table, settings, plan, words=words, totals=totals, summed=average, behind=behind)

@@ -5,7 +5,7 @@ is needed. Its row then takes what it missed one move after another, in register
 whenever that happens.
 
 Memory gives rows in order far faster than scattered ones. So this pays only where a minibatch has under a third of the
-words, as when rare ones were kept. Other steps, and all on a card, pass over the whole table.
+words, as when rare ones were kept. Other steps pass over the whole table, and bring the average along. A card's do too.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ from torchtopics.ops import cpu
 from torchtopics.ops.counts import Counts
 from torchtopics.ops.division import Step
 
-MOST_COVERAGE = 1 / 3
+_MOST_COVERAGE = 1 / 3
 
 
 class Lag:
@@ -30,13 +30,17 @@ class Lag:
 
     def step(self, counts: Counts, totals: Tensor, settings: Step, seed: int, coming: Counts | None) -> Tensor:
         """`Backend.step`, with no extra prior. The `coming` minibatch's words are made ready, or with None all are."""
-        if self.ready is not None and self.ready is not counts:
+        is_whole, kept = counts.coverage > _MOST_COVERAGE, totals.numpy()
+        if self.taken.any() and (is_whole or self.ready not in (None, counts)):
             self.catch_up()
-        self.moves.append((settings.size, 0))
-        self.ready = coming
-        found, gained = cpu.lagging_step(counts, self.table, totals, settings, seed, self._behind(), self.average)
-        kept = totals.numpy()
-        kept += np.float32(settings.size) * (self.prior_total - kept) + gained
+        self.ready = None if is_whole else coming
+        self.moves += [] if is_whole else [(settings.size, 0)]
+        behind = self._behind(0 if is_whole else None)
+        found, sums = cpu.lagging_step(counts, self.table, totals, settings, seed, behind, self.average)
+        if is_whole:
+            kept[:], self.moves = sums, []
+        else:
+            kept += np.float32(settings.size) * (self.prior_total - kept) + sums
         return found
 
     def join(self, average: Tensor, weight: float) -> None:
@@ -48,7 +52,8 @@ class Lag:
         if self.taken.min() < len(self.moves):
             self.ready = None
             cpu.catch_up(self.table, self.word_prior, self.n_topics, self._behind(), self.average)
+        self.taken[:], self.moves = 0, []
 
-    def _behind(self) -> tuple[np.ndarray, ...]:
+    def _behind(self, n_words: int | None = None) -> tuple[np.ndarray, ...]:
         coming = np.zeros(0, np.int64) if self.ready is None else self.ready.transposed.offsets.numpy()
-        return self.taken, np.array(self.moves, np.float32), coming
+        return self.taken[:n_words], np.array(self.moves, np.float32).reshape(-1, 2), coming

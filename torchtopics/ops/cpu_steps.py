@@ -85,6 +85,7 @@ def steps(
             compiles only the branches that apply.
         behind: For a `Lag`: the moves that each word has taken, all the moves (any, 2), of which this step is the last,
             and the offsets of the coming transpose. `summed` is then its average, and `sums` get only the new tokens.
+            With no counts of moves taken, every word takes all of them before this step.
     """
     columns, values, word_columns, word_values = (
         address(documents[1]),
@@ -174,9 +175,11 @@ def steps(
                         prefetch(cells, ahead + k)
                         prefetch(address(summed), ahead + k)
                 row, start, end = offset(cells, v * width), starts[v], starts[v + 1]
-                if lags:
-                    missed = offset(address(moves), 2 * taken[v]), len(moves) - taken[v] - (start < end)
+                if len(moves):
+                    done = taken[v] if lags else 0
+                    missed = offset(address(moves), 2 * done), len(moves) - done - (lags and start < end)
                     _take_moves(missed, row, row_of(summed, v), word_prior[v], reals, width)
+                if lags:
                     taken[v] = len(moves)
                     if start == end:
                         continue
