@@ -103,3 +103,17 @@ def test_labels_that_the_topics_have_memorised_are_not_predicted_surely(n_groups
     assert chances.max(1).mean() < 1 / n_groups + 0.12
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict_proba(counts[2000:]), chances)
+
+
+def test_a_prediction_uses_the_other_columns_and_does_without_them(draw_worded, tmp_path):
+    truth, rng = draw_worded(gap=0.3, n_docs=2000), np.random.default_rng(0)
+    columns = truth.corpus.columns.assign(age=50 + 10 * rng.normal(2 * truth.party))
+    corpus = Corpus.from_counts(truth.corpus.counts, columns=columns)
+    LDA(4, prevalence="party + age", effort=0.3, random_state=0).fit(corpus[:1500]).save(tmp_path)
+    model, labels = load(tmp_path), columns["party"][1500:]
+    chances = model.predict_proba(corpus[1500:])
+    with pytest.warns(UserWarning, match="no 'age'"):
+        from_words = np.mean(model.predict(corpus.counts[1500:]) == labels)
+    from_both = np.mean(model.classes_[chances.argmax(1)] == labels)
+    assert 0.65 < from_words < 0.84 < from_both  # the ages alone tell 84%
+    assert chances.max(1).mean() == pytest.approx(from_both, abs=0.04)

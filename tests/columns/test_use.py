@@ -143,7 +143,7 @@ def test_what_cannot_follow_the_columns_says_so(model, worded):
         AuthorLDA(4, content="party").fit(worded.corpus)
     with pytest.raises(InputError, match="sampler cannot follow"):
         model.sample_posterior(worded.corpus)
-    with pytest.raises(InputError, match="Name the column"):
+    with pytest.raises(InputError, match="Give a value as a mapping"):
         model.components_for("left")
     with pytest.raises(InputError, match="no group 'green'"):
         model.components_for({"party": "green"})

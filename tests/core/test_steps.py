@@ -1,8 +1,10 @@
 """Whole steps on the CPU, against the reference: one, many in one call, stacked, and held to the leading topics."""
 
+from copy import deepcopy
 from dataclasses import replace
 from itertools import pairwise
 
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse
@@ -77,6 +79,23 @@ def test_words_that_lag_end_with_the_same_bits_whenever_they_catch_up(planted, n
     assert not topics.table[:, n_topics:].any() and not average[:, n_topics:].any()
     touched = np.flatnonzero((lying[5] != lying[4]).any(1))
     assert len(touched) > 0 and set(touched) <= {*counts[5::30].indices, *counts[6::30].indices}
+
+
+def test_words_that_lag_catch_up_before_the_table_is_cast_or_loaded(planted):
+    counts, table, _, step = setting(planted(90, 2000, 5, length=20))
+    topics = lagging(counts, table, step)[0]
+    earlier = deepcopy(topics.state_dict())
+    topics.step(Counts.of(counts[:3]), step, 0, Counts.of(counts[3:6]))
+    cast, loaded = deepcopy(topics).double(), deepcopy(topics)
+    loaded.load_state_dict(earlier)
+    assert cast.table.equal(topics.table.double()) and loaded.table.equal(earlier["table"])
+
+
+def test_a_model_that_has_taken_more_documents_embeds_from_read_only_memory(planted, tmp_path):
+    counts = planted(300).counts
+    model = LDA(4, effort=0.1, random_state=0, device="cpu").fit(counts[:100]).partial_fit(counts[100:])
+    joblib.dump(model, tmp_path / "model")
+    np.testing.assert_array_equal(joblib.load(tmp_path / "model", "r").transform(counts), model.transform(counts))
 
 
 def test_words_that_lag_move_as_the_references_do(planted):

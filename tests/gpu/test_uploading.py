@@ -23,7 +23,7 @@ def test_rows_get_the_hosts_hashes(card, ragged, kind):
     corpus, wanted = received(matrix, card), as_counts(matrix)
     np.testing.assert_array_equal(corpus.hashes, row_hashes(wanted))
     assert corpus.fingerprint() == Corpus(wanted).fingerprint() and corpus.counts.dtype == np.float32
-    assert (corpus.counts != wanted).nnz == (corpus.uploaded.to_scipy() != wanted).nnz == 0
+    assert (corpus.counts != wanted).nnz == (corpus.uploaded.counts.to_scipy() != wanted).nnz == 0
 
 
 @pytest.mark.parametrize(

@@ -91,3 +91,16 @@ def test_a_group_of_pure_documents_keeps_its_shares_within_the_whole():
     for table in effects, contrasts:
         np.testing.assert_allclose(table["estimate"], own - mixed, atol=1e-6)
         assert table["estimate"].between(table["low"], table["high"]).all() and table["high"].max() <= 1
+
+
+def test_a_line_that_leaves_the_possible_shares_is_cut_and_said_to():
+    rng = np.random.default_rng(0)
+    x, topics = rng.uniform(size=1500), rng.dirichlet(np.full(100, 0.05), 3)
+    shares = rng.gamma(np.column_stack([np.where(x > 0.8, 5, 0.01), np.full((1500, 2), 0.5)]))
+    corpus = Corpus.from_counts(rng.multinomial(20, shares / shares.sum(1)[:, None] @ topics), columns={"x": x})
+    model = LDA(3, random_state=0, effort=0.3).fit(corpus)
+    with pytest.warns(UserWarning, match="1 of 6 shares to lie well outside"):
+        curve = model.topic_effects(corpus, "x", over={"x": [0.01, 0.9]})
+    assert curve["share"][curve["low"].isna()].tolist() == [0]
+    slopes, contrast = (model.topic_effects(corpus, "x", **asked) for asked in ({}, {"contrast": {"x": (0.51, 0.01)}}))
+    np.testing.assert_allclose(contrast["estimate"], slopes["estimate"] / 2)

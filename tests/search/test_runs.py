@@ -57,7 +57,7 @@ def test_documents_that_were_seen_are_never_called_held_out(counts, tmp_path):
         with pytest.warns(DataWarning, match="no score is held out"):
             assert model.evaluate(part)["held_out_documents"] == 0
         page = model.report(tmp_path / "report.html", part).read_text()
-        assert "before it had seen them" in page and "has not seen" not in page
+        assert "set aside until training had ended" in page and "has not seen" not in page
     assert "has not seen" in model.report(tmp_path / "report.html", counts[600:]).read_text()
 
 

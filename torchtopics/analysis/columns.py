@@ -13,7 +13,7 @@ from torchtopics.errors import InputError, whole_number
 from torchtopics.evaluation.words import top_columns
 from torchtopics.fitted import Fitted, warn_of_empty
 from torchtopics.formats.columns import require_column, unique_names
-from torchtopics.inference.predicting import log_likelihoods
+from torchtopics.inference.predicting import log_factors
 from torchtopics.ops import Counts, kernel_threads
 
 
@@ -148,8 +148,8 @@ def classes(fitted: Fitted, column: str | None = None) -> np.ndarray:
 def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.ndarray:
     """(documents, labels) the chance of each group of a column of `prevalence`, given a document's words.
 
-    It is Bayes's rule on each group's prior and its part of the training documents, calibrated on the validation
-    documents. The formula's other columns are read from `data`, and a document that lacks one gets those parts.
+    It is Bayes's rule on each group's prior and on its chance given the formula's other columns, which are read from
+    `data`. It is calibrated on the validation documents. The columns are in the order of `classes_`.
 
     Args:
         column: Needed only if the formula has several columns of groups.
@@ -165,8 +165,8 @@ def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.nd
         nonlocal done
         own, done = values[done : done + len(batch)], done + len(batch)
         groups = np.broadcast_to(np.arange(len(labels.sizes)), (len(own), len(labels.sizes)))
-        logs = log_likelihoods(fitted.module, structure, labels, batch, own, groups)
-        return (labels.sharpness * logs + logs.new_tensor(labels.sizes).log()).softmax(1)
+        before, logs = log_factors(fitted.module, structure, labels, batch, own, groups)
+        return (before + labels.sharpness * logs).softmax(1)
 
     return fitted.by_batch(corpus, chances, "population").reshape(len(corpus), len(labels.values))
 

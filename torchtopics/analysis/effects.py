@@ -71,8 +71,9 @@ class Study:
             if term.labels:
                 table = self._tested(self._table(keys, "estimate", found.values[rows], found.errors[rows]))
                 if term.name in self.terms.references:
-                    base = self._averaged(self.terms.reference_row(term.name))
-                    table = self._possible(table, base + coefficients[term.places], base)
+                    designs = self._averaged(self.terms.compared(term))
+                    if np.allclose(designs[1:] - designs[0], coefficients[term.places]):  # not so in a + a:b
+                        table = self._possible(table, designs[1:], designs[:1])
             else:
                 blank = np.full((1, n_topics), np.nan)
                 table = self._tested(self._table(keys, "estimate", blank, blank), joint[term.name])
@@ -89,7 +90,13 @@ class Study:
         found = self._estimate(designs := self._averaged(grid))
         self._withhold(found, self._unsupported(grid, grid.attrs["axes"]))
         table = self._table(values.shown(grid), "share", found.values, found.errors, grid.attrs["axes"])
-        return _moved(table, "share", self._excess(designs), 0)
+        if beyond := int((is_beyond := (table["high"] < 0) | (table["low"] > 1)).sum()):
+            table.loc[is_beyond, ["low", "high"]] = np.nan
+            warn(
+                f"The formula predicts {beyond:,} of {len(table):,} shares to lie well outside 0 to 1, so it fits "
+                "badly there. They are cut, and have no interval. Try a spline, or an interaction."
+            )
+        return _bounded(table, "share", self._excess(designs) * self.terms.are_groups(grid), 0)
 
     def contrasts(self, values: Values, contrast: Any, over: Any) -> pd.DataFrame:
         """A row for each comparison, combination of values and topic."""
@@ -109,6 +116,8 @@ class Study:
         keys.columns = unique_names(list(keys), _COMPARISON)
         keys = keys.assign(covariate=name, level=np.repeat(texts, len(grid)), reference=reference)
         table = self._tested(self._table(keys, "estimate", found.values, found.errors, grid.attrs.get("axes", [])))
+        if not self.terms.are_groups(whole):
+            return table
         return self._possible(table, np.vstack(list(designs[1:])), np.tile(designs[0], (len(levels), 1)))
 
     def _possible(self, table: pd.DataFrame, first: np.ndarray, second: np.ndarray) -> pd.DataFrame:
@@ -118,7 +127,7 @@ class Study:
         """
         if not self.outcomes().response.n_draws:
             return table
-        return _moved(table, "estimate", self._excess(first) - self._excess(second), -1)
+        return _bounded(table, "estimate", self._excess(first) - self._excess(second), -1)
 
     def _excess(self, designs: np.ndarray) -> np.ndarray:
         """(rows, K) a line may predict shares below 0 and above 1. Less this, none is negative, and they sum to 1."""
@@ -195,13 +204,15 @@ class Study:
             warn(f"The documents form only {n_clusters} clusters, so the tests are weak and the intervals rough.")
 
 
-def _moved(table: pd.DataFrame, column: str, excess: np.ndarray, least: float) -> pd.DataFrame:
-    """The `column` less its `excess`. Its interval keeps all that it held between `least` and 1, and the new value."""
-    table[column] = values = (table[column] - excess.ravel()).round(12).clip(least, 1) + 0.0
-    table["low"], table["high"] = (
-        np.minimum(table["low"].clip(least, 1), values),
-        np.maximum(table["high"].clip(least, 1), values),
-    )
+def _bounded(table: pd.DataFrame, column: str, excess: np.ndarray, least: float) -> pd.DataFrame:
+    """The `column` and its interval, between `least` and 1. It first loses its `excess`, (keys, K).
+
+    That is only for the keys whose K values all stay inside their intervals, and so agree with their tests.
+    """
+    values, low, high = (table[name].to_numpy().reshape(excess.shape) for name in (column, "low", "high"))
+    moved = (values - excess).round(12) + 0.0
+    table[column] = np.where(((moved < low) | (moved > high)).any(1, keepdims=True), values, moved).ravel()
+    table[[column, "low", "high"]] = table[[column, "low", "high"]].clip(least, 1)
     return table
 
 

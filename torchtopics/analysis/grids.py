@@ -118,8 +118,8 @@ class Values:
             return np.array([levels[place(levels, value, name)] for value in values], object)
         if name not in self.dated:
             numbers = read_numbers(values)
-        elif all(re.match(r"\d{4}-\d\d-\d\d", str(value)) for value in values):
-            numbers = typed(values.astype(str).str[:10].to_frame(), {}, "%Y-%m-%d")[name].to_numpy()
+        elif all(re.match(r"\d{4}($|-\d\d($|-\d\d))", str(value)) for value in values):  # a year is its first day
+            numbers = typed((values.astype(str) + "-01-01").str[:10].to_frame(), {}, "%Y-%m-%d")[name].to_numpy()
         else:
             numbers = typed(values.to_frame(), {}, self.date_format or "%Y-%m-%d")[name].to_numpy()
         if not (inside := (numbers >= known.min()) & (numbers <= known.max())).all():

@@ -100,9 +100,13 @@ class Terms:
             )
         return np.column_stack([np.ones(len(grid)), combinations])
 
-    def reference_row(self, name: str) -> pd.DataFrame:
-        """A grid of one covariate at its reference."""
-        return pd.DataFrame({name: pd.Categorical([self.references[name]], self.table[name].cat.categories)})
+    def compared(self, term: Term) -> pd.DataFrame:
+        """A grid of a covariate's reference, and then of the groups that are compared with it."""
+        levels = [self.references[term.name], *(level for level, _ in term.labels)]
+        return pd.DataFrame({term.name: pd.Categorical(levels, self.table[term.name].cat.categories)})
+
+    def are_groups(self, grid: pd.DataFrame) -> bool:
+        return self._groups() >= set(grid)
 
     def unsupported(self, grid: pd.DataFrame, axis: str) -> np.ndarray:
         """(rows,) whether a row lies well outside its groups' range on the `axis`, where they have their own curve."""

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from torchtopics.data import dates
 from torchtopics.data.corpus import Corpus
 from torchtopics.data.covariates import typed
 from torchtopics.data.formula import Design, check_groups, formula_columns, grouped_columns
+from torchtopics.data.odds import fit_odds
 from torchtopics.data.periods import Frequency, in_periods, starts_of
 from torchtopics.data.variables import categories, read_numbers, tidy, variables, without_placeholders
 from torchtopics.errors import InputError, warn
@@ -38,6 +39,7 @@ class Column:
         example: A date as it was written, which shows whether the day or the month comes first.
         freq: The length of the periods, or None where each value has its own.
         sharpness: The factor on the groups' log likelihoods when they are predicted. It starts as is usual for text.
+        odds: Those of `fit_odds`, if it is a formula's column of groups.
     """
 
     name: str
@@ -46,7 +48,8 @@ class Column:
     sizes: list[int]
     example: str | None = None
     freq: Frequency = None
-    sharpness: float = 0.7
+    sharpness: float = field(default=0.7, repr=False)
+    odds: list[list[float]] = field(default_factory=list, repr=False)
 
     @classmethod
     def of(cls, values: pd.Series, kind: str = "groups") -> "Column":
@@ -154,21 +157,26 @@ class Structure:
             return cls(None, bool(correlated), [], [], [], roles, date_format) if correlated or roles else None
         columns = _formula_columns(corpus, formula, date_format)
         raw = cls(formula, bool(correlated), columns, [], [], roles, date_format)
-        design, places = raw.distinct_rows(raw.values(corpus))
+        design, places = raw.distinct_rows(values := raw.values(corpus))
         if not design.shape[0]:
             raise InputError(f"No document has a value in every column of the formula {formula!r}.")
         centres = np.bincount(places[places >= 0]) @ design / np.count_nonzero(places >= 0)
         low, high = (np.asarray(end.todense()).ravel() for end in (design.min(0), design.max(0)))
         spans = np.maximum(high - centres, centres - low)
-        return cls(
-            formula,
-            raw.correlated,
-            columns,
-            centres.tolist(),
-            np.where(spans > 1e-9, spans, 1).tolist(),
-            roles,
-            date_format,
-        )
+        spans, known = np.where(spans > 1e-9, spans, 1), places >= 0
+
+        def with_odds(column: Column, groups: np.ndarray) -> Column:
+            others = raw.others(column)
+            scaled = design[:, others].multiply(1 / spans[others]).tocsr(), (centres / spans)[others]
+            return replace(column, odds=fit_odds(*scaled, places[known], groups[known].astype(int), column.sizes))
+
+        columns = [
+            with_odds(one, own) if one.kind == "groups" and len(columns) > 1 else one
+            for one, own in zip(columns, values.T, strict=True)
+        ]
+        learned = cls(formula, raw.correlated, columns, centres.tolist(), spans.tolist(), roles, date_format)
+        vars(learned)["design"] = raw.design
+        return learned
 
     @classmethod
     def from_json(cls, description: dict[str, Any]) -> "Structure | None":
@@ -184,6 +192,12 @@ class Structure:
             or not len(structure.centres) == len(structure.spans) == len(structure.names) - 1 - len(roles)
             or not np.isfinite([structure.centres, structure.spans]).all()
             or not all(0 < column.sharpness < np.inf for column in columns)
+            or any(
+                np.shape(one.odds) != (1 + len(structure.others(one)), len(one.sizes))
+                or not np.isfinite(one.odds).all()
+                for one in columns
+                if one.odds
+            )
             or min(structure.spans, default=1) <= 0
         ):
             raise ValueError("what it keeps of its columns does not fit together")
@@ -211,6 +225,11 @@ class Structure:
             for column in self.columns
         }
         return Design.learn(str(self.formula), pd.DataFrame(table), references=False)
+
+    def others(self, column: Column) -> list[int]:
+        """The places among the P of the terms that do not read a column."""
+        reads = self.design.reads()
+        return [place for term, own in self.design.terms.items() if column.name not in reads[term] for place in own]
 
     @property
     def names(self) -> list[str]:
@@ -283,21 +302,20 @@ class Structure:
     def note_missing(self, values: np.ndarray) -> None:
         _note_gaps(self.columns, np.isnan(values), "prior")
 
-    def role(self, name: str | None) -> tuple[str, Column]:
+    def role(self, name: str | None, is_value: bool = False) -> tuple[str, Column]:
         """The one that a column has. With no `name`, the only one, where a batch counts only if it is alone."""
         roles = {column.name: (role, column) for role, column in self.roles.items()}
         shown = [name for name, (role, _) in roles.items() if role != "batch"] or list(roles)
         if name is None and len(shown) > 1:
-            raise InputError(
-                f"The wording varies with {list_names(shown)}. Name the column, or map it to its value as in "
-                f"{{{shown[0]!r}: {roles[shown[0]][1].values[0]!r}}}."
-            )
+            value = f"Give a value as a mapping, such as {{{shown[0]!r}: {roles[shown[0]][1].values[0]!r}}}."
+            remedy = value if is_value else "Name the column."
+            raise InputError(f"The wording varies with {list_names(shown)}. {remedy}")
         return roles[require_column(list(roles), name or shown[0], "the wording")]
 
     def cell(self, value: Any) -> list[int]:
         """The places, by role, of one group or period, or of a mapping from columns' names to theirs."""
         named = value if isinstance(value, Mapping) else {None: value}
-        wanted = {self.role(name)[0]: own for name, own in named.items()}
+        wanted = {self.role(name, is_value=True)[0]: own for name, own in named.items()}
         cell = dict.fromkeys(self.roles, -1)
         for role, own in wanted.items():
             column = self.roles[role]

@@ -14,7 +14,7 @@ from torchtopics.data import Corpus, Lexicon
 from torchtopics.formats.matrices import scramble, take_rows, weigh
 from torchtopics.formats.threads import in_threads
 from torchtopics.inference.ranks import ALONE, Ranks
-from torchtopics.inference.uploading import send
+from torchtopics.inference.uploading import Uploaded, send
 from torchtopics.ops import Counts
 
 _CHUNK = 1 << 21  # non-zeros read at a time
@@ -138,12 +138,12 @@ class Documents:
             totals.index_add_(0, counts.columns[cells], (counts.values[cells] * kept).double())
         return totals.numpy(force=True)
 
-    def upload(self, device: torch.device, uploaded: Counts | None = None) -> Counts:
-        """Make all the rows `resident`. They may be `uploaded` already, as whole counts with no weighting."""
+    def upload(self, device: torch.device, uploaded: Uploaded | None = None) -> Counts:
+        """Make all the rows `resident`. They may be `uploaded` already, with no weighting."""
         if self.resident is None:
-            if uploaded is None or self.weighting not in ("counts", "given"):
-                uploaded = send(self.counts, self.read, device)
-            self.resident = Counts.of(uploaded, self.covariates and self.covariates(range(len(uploaded))))
+            serves = uploaded and (self.weighting == "given" or (self.weighting == "counts" and uploaded.is_whole))
+            counts = uploaded.counts if uploaded and serves else send(self.counts, self.read, device)
+            self.resident = Counts.of(counts, self.covariates and self.covariates(range(len(counts))))
         return self.resident
 
     @cached_property

@@ -142,6 +142,7 @@ class Trainer:
                 raise Stopped
         for extension in self.extensions:
             extension.finish(self)
+        self.module.topics.catch_up()
 
     @torch.no_grad()
     def take_step(self) -> dict[str, Tensor]:

@@ -6,7 +6,7 @@ hashes their rows. A matrix that it finds fault with goes back to the host, whic
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -20,6 +20,11 @@ from torchtopics.formats.threads import in_threads
 from torchtopics.ops import Counts
 
 _CHECKED = 1 << 24  # non-zeros at a time
+
+
+class Uploaded(NamedTuple):
+    counts: Counts
+    is_whole: bool
 
 
 def send(matrix: Any, read: Callable[[range], Any], device: torch.device) -> Counts:
@@ -51,7 +56,7 @@ def may_send(data: Any) -> bool:
 
 
 def received(data: Any, device: torch.device) -> Any:
-    """What `may_send`, as a corpus with its `hashes`, and `uploaded` if its counts are whole. Or else it, as it was."""
+    """What `may_send`, as a corpus with its `hashes`, and `uploaded`. If it is at fault, it as it was."""
     given = data.counts if isinstance(data, Corpus) else data
     values = given.data if given.dtype == np.float32 else np.empty(len(given.data), np.float32)
 
@@ -72,7 +77,7 @@ def received(data: Any, device: torch.device) -> Any:
         copy(data) if isinstance(data, Corpus) else Corpus(wrap(values, given.indices, given.indptr, given.shape[1]))
     )
     corpus.hashes = torch.cat([hashes for _, hashes in found]).numpy(force=True).view(np.uint64)
-    corpus.uploaded = counts if is_whole else None
+    corpus.uploaded = Uploaded(counts, is_whole)
     return corpus
 
 

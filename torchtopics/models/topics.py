@@ -181,12 +181,17 @@ class Topics(nn.Module):
         """(..., S) to (..., K), with zeros."""
         return nn.functional.pad(seeded, (0, self.n_topics - self.n_seeded))
 
+    def _apply(self, *arguments: Any, **options: Any) -> Any:
+        self.catch_up()
+        return super()._apply(*arguments, **options)
+
     def _save_to_state_dict(self, *arguments: Any) -> None:
         self.catch_up()
         super()._save_to_state_dict(*arguments)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
         """Take S from the state. That of format 1 has no recurrence."""
+        self.catch_up()
         state_dict.setdefault(f"{prefix}recurrence", self.recurrence)
         saved = state_dict.setdefault(f"{prefix}extra_prior", self.extra_prior)
         if saved.ndim == 2 and self.n_seeded != saved.shape[1] <= self.n_topics:

@@ -181,7 +181,7 @@ def _held_out_scores(fitted: Fitted, corpus: Corpus | None) -> list[Score]:
     elif "perplexity/validation" in last:
         names = {"perplexity": "perplexity/validation", "baseline_perplexity": "perplexity/one_topic"}
         scores = {name: last[key] for name, key in names.items() if key in last}
-        where = "documents of its training corpus, before it had seen them"
+        where = "documents that were set aside until training had ended"
     if not scores:
         return [("Held-out perplexity", "none", "It needs documents that were held out of training.")]
     meaning = f"In predicting half of a document from its other half, on {where}. Lower is better."

@@ -153,9 +153,8 @@ def _print_notes(table: "pd.DataFrame", arguments: argparse.Namespace) -> None:
         )
     )
     level = f"at the {100 * (1 - arguments.confidence):.3g}% level (correction: {arguments.correction})."
-    print(
-        f"* {table['significant'].sum():,} of {len(table):,} tests pass {level}" if is_tested else f"* passes {level}"
-    )
+    passed = f"* {table['significant'].sum():,} of {len(table):,} tests pass" if is_tested else "A starred test passes"
+    print(passed, level)
     if facts.get("axes"):
         print(f"A curve is printed at {_PRINTED_POINTS} points. --out and --plot have all of them.")
     elif is_tested and (table["estimate"].isna() & table["p_value"].notna()).any():

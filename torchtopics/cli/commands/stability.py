@@ -44,12 +44,13 @@ def _subject(arguments: argparse.Namespace) -> tuple[Any, Any, str]:
     if not (isinstance(arguments.data, str) and Path(arguments.data, "model.json").is_file()):
         model = options.new_estimator(arguments, n_topics=20 if arguments.topics is None else arguments.topics)
         return model, options.read_corpus(arguments), f"seed {arguments.seed}"
-    names = (name for name in ("topics", *options.MODEL_ARGUMENTS) if name != "device")
+    names = (name for name in ("topics", "freq", "date_format", *options.MODEL_ARGUMENTS) if name != "device")
     settings = [name for name in names if getattr(arguments, name, None) is not None]
     if given := settings + list(options.given(arguments, TextOptions)) + ["model"] * (arguments.model != "lda"):
         raise InputError(
             f"A run is refitted with its own settings. Leave out --{given[0].replace('_', '-')}, or name its DATA."
         )
     model = runs.topic_model(arguments.data, arguments.device)
+    model.set_params(random_state=(model.random_state or 0) + arguments.seed)
     corpus = runs.run_corpus(model, argparse.Namespace(**vars(arguments) | {"run": arguments.data, "data": None}))
     return model, corpus, arguments.data

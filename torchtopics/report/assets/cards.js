@@ -67,7 +67,7 @@ function showGroups() {
 function partnerCards() {
   if (!data.partners) return [];
   const chips = data.partners[state.topic].map(([k, value]) => topicChip(k, hue(data.topics[k].family), ` ${value.toFixed(2)}`));
-  const note = chips.length ? "Topics that share documents with this one, and their correlations." : "No topic is correlated with this one.";
+  const note = chips.length ? "Topics that share documents with this one, and their correlations." : "No topic is positively correlated with this one.";
   const parts = [html("h3", {}, "Comes together with"), html("p", { class: "note" }, note), html("div", { class: "chips" }, chips)];
   return [html("section", { class: "card", id: "partners" }, parts)];
 }
