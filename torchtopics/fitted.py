@@ -1,5 +1,6 @@
 """The record of a fit. Scores, analyses, intervals and the report are functions of it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +12,7 @@ import scipy.sparse
 import torch
 
 from torchtopics.data import Corpus, Lexicon
-from torchtopics.data.covariates import Covariates
+from torchtopics.data.covariates import Covariates, as_part, note_gaps
 from torchtopics.data.membership import Membership
 from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, warn, whole_number
@@ -147,15 +148,29 @@ class Fitted:
         return self.lexicon.corpus(data)
 
     def pieces(self, data: Any) -> Iterator[Corpus]:
-        return pieces(self.lexicon, data, self._block_rows)
+        """Any data, counted in consecutive pieces. The gaps in their columns are noted after the last."""
+        gaps, total = Counter[str](), 0
+        for piece in pieces(self.lexicon, data, self._block_rows):
+            gaps, total = gaps + self._gaps(piece), total + len(piece)
+            yield as_part(piece) if self.covariates else piece
+        note_gaps(gaps, total)
+
+    def _gaps(self, corpus: Corpus, prior: str = "own") -> Counter[str]:
+        """Covariates that an embedding does not need may be missing in silence."""
+        if corpus._is_part or not self.covariates:
+            return Counter()
+        if isinstance(self.covariates, Structure):
+            return self.covariates.gaps(corpus, population=prior == "population")
+        return self.covariates.gaps(corpus) if self.module.shared_prior() is None else Counter()
 
     def documents(self, corpus: Corpus, prior: str = "own") -> Documents:
         """A counted corpus as the model sees it. With the `prior` "population", `prevalence` is left out."""
+        note_gaps(self._gaps(corpus, prior), len(corpus))
         reader, columns = None, self.covariates
         if isinstance(columns, Structure):
             reader = columns.reader(corpus, population=prior == "population")
-        elif columns:  # those that an embedding does not need may be missing in silence
-            reader = columns.reader(corpus, self.module.shared_prior() is not None)
+        elif columns:
+            reader = columns.reader(corpus)
         return Documents(corpus.counts, self.weighting, np.zeros(0, np.int64), covariates=reader)
 
     def batches(self, corpus: Corpus, prior: str = "own") -> Iterator[Counts]:

@@ -1,5 +1,7 @@
 """New documents, awkward columns, and all that a model with columns goes through."""
 
+from copy import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,35 @@ def test_unknown_values_get_the_population(model, worded):
     assert np.abs(bare - model.transform(few)).max() > 1e-3
     late, last = (model.transform(with_columns(few, year=year)) for year in (2040, 2005))
     np.testing.assert_array_equal(late, last)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda model, corpus, _: model.transform(corpus),
+        lambda model, corpus, _: model.cluster(corpus),
+        lambda model, corpus, _: model.top_documents(0, corpus),
+        lambda model, corpus, _: model.similar(corpus.counts[0], corpus),
+        lambda model, corpus, _: model.evaluate(corpus, "lab", reference=corpus.counts),
+        lambda model, corpus, folder: model.report(folder / "report.html", corpus, by="lab"),
+    ],
+)
+def test_gaps_are_counted_over_all_documents_and_never_over_a_piece_or_sample(
+    model, worded, use, tmp_path, monkeypatch
+):
+    party = worded.corpus.columns["party"].where(np.arange(len(worded.corpus)) % 4 == 0)
+    monkeypatch.setattr("torchtopics.fitted._BLOCK_FLOATS", 2000)
+    with pytest.warns(DataWarning) as notes:
+        use(copy(model), with_columns(worded.corpus, party=party), tmp_path)
+    counted = {str(note.message).partition(" that the model")[0] for note in notes if "population" in str(note.message)}
+    assert counted == {f"{party.isna().sum():,} of {len(party):,} documents have no 'party'"}
+
+
+def test_shares_over_the_time_column_have_the_models_periods(worded):
+    model = LDA(4, time="year", freq=2, **QUICK).fit(worded.corpus)
+    starts = sorted(set(worded.corpus.columns["year"] // 2 * 2))
+    assert list(model.topic_shares(worded.corpus, "year")["year"].unique()) == starts
+    assert model.topic_shares(worded.corpus, "year", 1)["year"].nunique() == 2 * len(starts)
 
 
 def test_it_saves_and_loads(model, worded, tmp_path):

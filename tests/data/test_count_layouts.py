@@ -18,6 +18,7 @@ from torchtopics import Corpus, DataWarning, InputError
 from torchtopics.data import Lexicon, ReadOptions, as_corpus, prepare
 from torchtopics.data.inputs import recognize
 from torchtopics.data.reading import load
+from torchtopics.formats.found import Known
 
 NAMES = [f"d{i}" for i in range(60)]
 SHUFFLED = np.random.default_rng(0).permutation(60) * 1000 + 10_000
@@ -70,7 +71,7 @@ def test_an_id_is_counted_on_request_and_for_a_model_that_counted_it(here):
     frame = here.counts.assign(doc_id=range(100, 160))
     frame.to_csv("a.csv", index=False)
     assert here.read("a.csv", id_column="none").vocabulary == list(frame)
-    assert load("a.csv", ReadOptions(), None, 13, list(frame)).vocabulary == list(frame)
+    assert load("a.csv", ReadOptions(), Known(None, 13, list(frame))).vocabulary == list(frame)
     assert recognize(frame, n_words=13).vocabulary == list(frame)
 
 
@@ -169,7 +170,7 @@ def test_genes_by_cells(here):
         assert here.has_counts(corpus)
         assert (corpus.ids.tolist(), corpus.item_kind) == (here.barcodes, "genes")
     assert here.read("a.csv", transpose=False).vocabulary == here.barcodes
-    assert load("a.csv", ReadOptions(), None, 60, here.barcodes).vocabulary == here.barcodes
+    assert load("a.csv", ReadOptions(), Known(None, 60, here.barcodes)).vocabulary == here.barcodes
 
 
 @pytest.mark.parametrize("name", ["{}", "doc{}", "{}.txt", "GSM10{}"])
@@ -226,8 +227,8 @@ def test_antibodies_are_left_out(here):
         np.testing.assert_array_equal(corpus.counts.toarray(), here.counts.iloc[:, :11])
     assert here.read("d", feature_type="Antibody Capture").vocabulary == ["road"]
     assert here.has_counts(here.read("d", feature_type="all"))
-    assert here.has_counts(load("d", ReadOptions(), None, 12, here.words))
-    assert load("d", ReadOptions(), None, 5, here.words[:5]).vocabulary == here.words[:11]
+    assert here.has_counts(load("d", ReadOptions(), Known(None, 12, here.words)))
+    assert load("d", ReadOptions(), Known(None, 5, here.words[:5])).vocabulary == here.words[:11]
 
 
 @pytest.mark.parametrize("first_index", [0, 1])

@@ -156,5 +156,23 @@ def test_stop_words_come_from_a_file_and_notes_are_said_once(train):
     assert "holds a model, not documents" in train("run").err
 
 
+def test_new_files_have_the_id_column_of_the_run_if_they_can(train):
+    rows = "".join(f"k{i},{'apple pear plum' if i % 2 else 'fig lime plum'}\n" for i in range(10))
+    for name, header in {"old": "key", "new": "key", "other": "code"}.items():
+        Path(f"{name}.csv").write_text(f"{header},text\n{rows}")
+    train("old.csv", "--id-column", "key", "--topics", "2", *QUICK, "--out", "run")
+    for number, (given, columns) in enumerate(
+        {"new.csv": ["key"], "other.csv": ["id", "code"], "new.csv --id-column none": ["id", "key"]}.items()
+    ):
+        assert main(["embed", "run", *given.split(), "--out", f"{number}.csv"]) == 0
+        assert list(pd.read_csv(f"{number}.csv").columns[:-2]) == columns
+
+
+def test_a_formula_without_quotes_gets_a_hint(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "news.csv", "--prevalence", "party", "+", "year"])
+    assert "unrecognized arguments: + year. A value with spaces needs quotes" in capsys.readouterr().err
+
+
 def test_data_that_a_list_flag_swallowed_does_not_start_the_demo(train, data):
     assert "Put DATA before the flags" in train("--stop-words", "fig", data).err

@@ -4,7 +4,6 @@ A word that is by chance common in a group is drawn into the topics that are by 
 topics remember the columns, and even under the population's prior a random one would pass a test twice too often.
 """
 
-import warnings
 from copy import deepcopy
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor
 
 from torchtopics.data import Corpus
-from torchtopics.errors import DataWarning
+from torchtopics.data.covariates import as_part
 from torchtopics.fitted import Fitted
 from torchtopics.inference.documents import Documents
 from torchtopics.inference.schedule import Schedule
@@ -31,9 +30,8 @@ def blinded(fitted: Fitted, corpus: Corpus) -> Fitted:
     blind = replace(fitted, covariates=None if is_users else fitted.covariates)
     if not (is_users or fitted.arguments.get("prevalence")) or (seen := fitted.share_seen(corpus)) < _LEAST_SEEN:
         return blind
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)  # of gaps in columns that may not be among the covariates
-        own, population = fitted.documents(corpus), blind.documents(corpus, "population")
+    part = as_part(corpus)  # its gaps are in columns that may not be among the covariates
+    own, population = fitted.documents(part), blind.documents(part, "population")
     blind.module = module = deepcopy(fitted.module)
     change = _settled(fitted, module, population) - _settled(fitted, module, own)
     module.topics.assign(torch.maximum(fitted.module.topics.pseudo_counts + seen * change, module.topics.full_prior()))

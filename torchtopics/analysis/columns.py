@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from torchtopics.data import Corpus
+from torchtopics.data.covariates import note_gaps
 from torchtopics.data.structure import Column, Structure
 from torchtopics.errors import InputError, whole_number
 from torchtopics.evaluation.words import top_columns
@@ -158,7 +159,7 @@ def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.nd
     corpus = fitted.corpus(data)
     values, done = structure.values(corpus), 0
     values[:, structure.columns.index(labels)] = 0
-    structure.note_missing(values)
+    note_gaps(structure.prior_gaps(values), len(corpus))
     warn_of_empty(corpus.counts)
 
     def chances(batch: Counts) -> torch.Tensor:

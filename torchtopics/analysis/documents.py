@@ -11,6 +11,7 @@ import torch
 
 from torchtopics.analysis.columns import own_topics
 from torchtopics.data import Corpus, Lexicon
+from torchtopics.data.covariates import as_part
 from torchtopics.data.inputs import NO_DOCUMENTS
 from torchtopics.errors import InputError, whole_number
 from torchtopics.evaluation import words
@@ -63,7 +64,7 @@ def top_documents(fitted: Fitted, topic: int | str, data: Any, n: int = 10, by: 
 
     rows, values = highest(scores(), whole_number("n", n, 1))
     rows = rows[values > -np.inf]
-    return _documents(corpus[rows], {"row": rows} | measure(corpus[rows]))
+    return _documents(corpus[rows], {"row": rows} | measure(as_part(corpus[rows])))
 
 
 def similar(fitted: Fitted, query: Any, data: Any, n: int = 10) -> pd.DataFrame:
@@ -108,6 +109,8 @@ def nearest(
     if not _filled(queries).all():
         which = "The query" if len(queries) == 1 else f"Query {_filled(queries).argmin()}"
         raise InputError(f"{which} has none of the model's words. Use some that are in `vocabulary_`.")
+    if own is not None or queries.columns.shape[1] == 1:  # a bare text is not expected to have columns
+        queries = as_part(queries)
     targets, size = _directions(points(queries)), max(1, _DISTANCES // len(queries))
 
     def nearness() -> Iterator[np.ndarray]:

@@ -17,6 +17,7 @@ from torchtopics.data import Corpus
 from torchtopics.data.covariates import typed
 from torchtopics.data.formula import formula_columns, grouped_columns
 from torchtopics.data.periods import in_periods
+from torchtopics.data.structure import Structure
 from torchtopics.data.variables import Units, units, variables
 from torchtopics.fitted import Fitted
 
@@ -39,7 +40,8 @@ def topic_shares(
     Args:
         data: A data frame, a `Corpus`, or anything else that `transform` takes.
         by: The name of a column of `data`, several names, or a value for each document.
-        freq: For dates, "day", "week", "month", "quarter" or "year". Left out, it follows from their span.
+        freq: The length of a period, such as "month" or "5 years", or a width for numbers. Left out, it is the model's
+            for its `time` column, and otherwise follows from the span.
         weight: What weighs equally: "documents", or "tokens", so that long documents count for more.
         cluster: A column, or values, that are equal for documents which are not independent. Left out, it is the
             id, which passages share with their source. False makes every document independent.
@@ -51,12 +53,21 @@ def topic_shares(
         `documents`. A period goes by its first day. `attrs` holds the `weight`, the `confidence` and the time `axes`.
     """
     corpus = fitted.corpus(data)
-    groups = in_periods(variables(corpus, by, "by"), freq, date_format)
+    values = variables(corpus, by, "by")
+    if _names_time(fitted, by, values):
+        freq, date_format = freq or fitted.arguments["freq"], date_format or fitted.arguments["date_format"]
+    groups = in_periods(values, freq, date_format)
     chosen = units(corpus, groups, fitted.lengths(corpus), weight, cluster)
     table = shares.topic_shares(_proportions(fitted, corpus, chosen), chosen, fitted.topic_names, confidence)
     axes = [shown for name, shown in zip(groups, table, strict=False) if name in groups.attrs["axes"]]
     table.attrs = {"weight": weight, "confidence": confidence, "axes": axes}
     return table
+
+
+def _names_time(fitted: Fitted, by: Any, values: pd.DataFrame) -> bool:
+    """Whether `by` gives the model's `time` column by its name. Values may have been cut into periods already."""
+    time = fitted.covariates.roles.get("time") if isinstance(fitted.covariates, Structure) else None
+    return time is not None and isinstance(by, str | list | tuple) and time.name in values
 
 
 def topic_effects(

@@ -22,6 +22,8 @@ COMMANDS = sorted((module.name for module in iter_modules(commands.__path__)), k
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments: ") and not message.split()[2].startswith("-"):
+            message += '. A value with spaces needs quotes, as in --prevalence "party + year".'
         super().error(escaped(message))
 
 

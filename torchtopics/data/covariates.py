@@ -1,8 +1,9 @@
 """Columns as the numbers that a model takes: a number stays as it is, and a column of groups has one for each."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,22 @@ from torchtopics.errors import InputError, warn
 from torchtopics.formats.columns import find_column, list_names, require_column
 
 MAX_COVARIATES = 4096
+
+
+def count_gaps(columns: Iterable[tuple[str, str]], missing: np.ndarray) -> Counter[str]:
+    """For each column's name and what a document without it gets, how many are `missing` (documents, columns)."""
+    about = (f"{name!r} that the model knows, and {result}" for name, result in columns)
+    return +Counter(dict(zip(about, missing.sum(0).tolist(), strict=True)))
+
+
+def note_gaps(gaps: Counter[str], total: int) -> None:
+    for about, count in gaps.items():
+        warn(f"{count:,} of {total:,} documents have no {about}.")
+
+
+def as_part(corpus: Corpus) -> Corpus:
+    """A piece or a sample of a user's documents. Its gaps get no note, whose counts would mean nothing to the user."""
+    return replace(corpus, _is_part=True)
 
 
 @dataclass(frozen=True)
@@ -68,13 +85,16 @@ class Covariates:
     def fingerprint(self, corpus: Corpus) -> str:
         return hashlib.sha256(repr(self).encode() + self._codes(corpus).tobytes()).hexdigest()[:32]
 
-    def reader(self, corpus: Corpus, quiet: bool = False) -> Callable[[Any], np.ndarray]:
+    def gaps(self, corpus: Corpus) -> Counter[str]:
+        results = {
+            name: "are in none of its groups" if isinstance(of, list) else "get its mean"
+            for name, of in self.columns.items()
+        }
+        return count_gaps(results.items(), np.isnan(self._codes(corpus)))
+
+    def reader(self, corpus: Corpus) -> Callable[[Any], np.ndarray]:
         """Gives the covariates of some rows, (rows, P). Only one number for each row and column is held."""
         codes = self._codes(corpus)
-        for place, (name, of) in enumerate(self.columns.items()):
-            if not quiet and (lost := int(np.isnan(codes[:, place]).sum())):
-                result = "are in none of its groups" if isinstance(of, list) else "get its mean"
-                warn(f"{lost:,} of {len(corpus):,} documents have no {name!r} that the model knows, and {result}.")
         return lambda rows: self._spread(codes[rows])
 
     def _codes(self, corpus: Corpus) -> np.ndarray:

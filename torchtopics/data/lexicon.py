@@ -14,6 +14,7 @@ from torchtopics.data.reading import load
 from torchtopics.data.record import Record
 from torchtopics.data.scratch import moved
 from torchtopics.errors import InputError, warn
+from torchtopics.formats.found import Known
 from torchtopics.formats.matrices import move_columns
 from torchtopics.text import first_rules, scripts
 from torchtopics.text.counting import Counter, without_unknown
@@ -36,11 +37,13 @@ class Lexicon:
     item_kind: str = "words"
     deduplicate: bool = False
     word_rules: int = RULES_VERSION
+    id_column: str | None = None
 
     @classmethod
     def of(cls, corpus: Corpus) -> "Lexicon":
         about = corpus.vocabulary, corpus.pipeline, corpus.text_column, corpus.item_kind, corpus.deduplicate
-        return cls(int(corpus.counts.shape[1]), *about)
+        is_chosen = corpus.layout is not None and corpus.layout.id_column == corpus.id_column
+        return cls(int(corpus.counts.shape[1]), *about, id_column=corpus.id_column if is_chosen else None)
 
     def to_json(self) -> dict[str, Any]:
         """Plain JSON values. A user's tokenizer is left out."""
@@ -52,7 +55,9 @@ class Lexicon:
         if state["vocabulary"] is not None and len(state["vocabulary"]) != state["n_words"]:
             raise InputError("The saved vocabulary does not match the number of columns. Restore the file from a copy.")
         later = state.get("item_kind", "words"), state.get("deduplicate", False), state.get("word_rules", 1)
-        return cls(state["n_words"], state["vocabulary"], pipeline, state["text_column"], *later)
+        return cls(
+            state["n_words"], state["vocabulary"], pipeline, state["text_column"], *later, state.get("id_column")
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -107,7 +112,8 @@ class Lexicon:
 
     def load(self, path: Any, **options: Any) -> Record | Documents:
         """`read`, before any word is left out."""
-        return load(path, split_options(options)[0], self.text_column, self.n_features, self.vocabulary)
+        known = Known(self.text_column, self.n_features, self.vocabulary, self.id_column)
+        return load(path, split_options(options)[0], known)
 
     def tokens(self, text: str) -> list[tuple[str, int]]:
         """The text in pieces that join back to it, each with its word's column, or -1. A phrase is one piece."""

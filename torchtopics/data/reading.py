@@ -1,6 +1,6 @@
 """From a user's paths to a corpus or a store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -31,7 +31,7 @@ from torchtopics.text.passages import cut_passages
 def read(data: Any, options: dict[str, Any]) -> Record:
     """The work of `Corpus.read`."""
     read_options, text_options = split_options(options)
-    found = load(data, read_options)
+    found = load(data, read_options, Known())
     if isinstance(found, Documents):
         return as_corpus(found, text_options)
     return limit_words(found, text_options)
@@ -50,15 +50,8 @@ def prepare(path: Sources, out: str | PathLike[str], **options: Any) -> Record:
     return store.load(Path(out), Record)
 
 
-def load(
-    path: Any,
-    options: ReadOptions,
-    text_column: str | None = None,
-    n_words: int | None = None,
-    vocabulary: Sequence[str] | None = None,
-) -> Record | Documents:
-    """Counts as a corpus, or texts not yet counted. The last three arguments are a fitted model's."""
-    known = Known(text_column, n_words, vocabulary)
+def load(path: Any, options: ReadOptions, known: Known) -> Record | Documents:
+    """Counts as a corpus, or texts not yet counted."""
     if (table := from_table(path, options, known)) is not None:
         if isinstance(table, Documents) and options.passage_words:
             return in_passages(table, options.passage_words)

@@ -42,6 +42,7 @@ class Record:
     deduplicate: bool = False
     layout: Layout | None = None
     skipped: list[Skipped] = field(default_factory=list)
+    _is_part: bool = False  # of a user's documents, whose gaps are noted for the whole
     uploaded: Any = field(default=None, init=False)  # a fit's own copy holds the counts on a card, until it takes them
 
     @classmethod

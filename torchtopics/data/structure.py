@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -14,7 +15,7 @@ import scipy.sparse
 
 from torchtopics.data import dates
 from torchtopics.data.corpus import Corpus
-from torchtopics.data.covariates import typed
+from torchtopics.data.covariates import count_gaps, typed
 from torchtopics.data.formula import Design, check_groups, formula_columns, grouped_columns
 from torchtopics.data.odds import fit_odds
 from torchtopics.data.periods import Frequency, in_periods, starts_of
@@ -278,13 +279,10 @@ class Structure:
     def reader(self, corpus: Corpus, population: bool = False) -> Callable[[Any], np.ndarray]:
         """Gives the covariates of some rows. With `population`, no document has a prior of its own."""
         places = self.places(corpus)
-        _note_gaps(self.roles.values(), places < 0, "wording")
         if population or not self.formula:
             own = np.array([self.correlated and not population, *[0] * len(self.centres)])
             return lambda rows: np.hstack([np.tile(own, (len(rows), 1)), places[rows]], dtype=np.float32)
-        values = self.values(corpus)
-        self.note_missing(values)
-        read = self.prior_reader(values)
+        read = self.prior_reader(self.values(corpus))
         return lambda rows: np.hstack([read(rows), places[rows]], dtype=np.float32)
 
     def prior_reader(self, values: np.ndarray) -> Callable[[Any], np.ndarray]:
@@ -299,8 +297,12 @@ class Structure:
 
         return read
 
-    def note_missing(self, values: np.ndarray) -> None:
-        _note_gaps(self.columns, np.isnan(values), "prior")
+    def gaps(self, corpus: Corpus, population: bool = False) -> Counter[str]:
+        wording = _gaps(self.roles.values(), self.places(corpus) < 0, "wording")
+        return wording if population else wording + self.prior_gaps(self.values(corpus))
+
+    def prior_gaps(self, values: np.ndarray) -> Counter[str]:
+        return _gaps(self.columns, np.isnan(values), "prior")
 
     def role(self, name: str | None, is_value: bool = False) -> tuple[str, Column]:
         """The one that a column has. With no `name`, the only one, where a batch counts only if it is alone."""
@@ -326,13 +328,8 @@ class Structure:
         return list(cell.values())
 
 
-def _note_gaps(columns: Iterable[Column], gaps: np.ndarray, what: str) -> None:
-    for column, count in zip(columns, gaps.sum(0), strict=True):
-        if count:
-            warn(
-                f"{count:,} of {len(gaps):,} documents have no {column.name!r} that the model knows, and get the "
-                f"population's {what}."
-            )
+def _gaps(columns: Iterable[Column], missing: np.ndarray, what: str) -> Counter[str]:
+    return count_gaps(((column.name, f"get the population's {what}") for column in columns), missing)
 
 
 def _spelling(value: Any) -> str:

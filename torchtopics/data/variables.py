@@ -126,7 +126,7 @@ def units(corpus: Corpus, table: pd.DataFrame, lengths: np.ndarray, weight: str,
     if not len(rows):
         raise InputError(f"No document is left to compare: {causes or 'there are none'}. Check the data.")
     if causes:
-        message = f"Left out {len(corpus) - len(rows):,} of {len(corpus):,} documents: {causes}."
+        message = f"Left out {len(corpus) - len(rows):,} of {len(corpus):,} documents from the comparison: {causes}."
         warnings.warn(message, DataWarning, stacklevel=3)
     for _, values in table.items():
         _warn_of_case(values)

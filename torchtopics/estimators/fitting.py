@@ -16,7 +16,7 @@ import torch
 from torchtopics import storage
 from torchtopics.checkpoints import Checkpoint, CheckpointWriter, check_checkpoint, check_same
 from torchtopics.data import Corpus, Lexicon
-from torchtopics.data.covariates import Covariates
+from torchtopics.data.covariates import Covariates, note_gaps
 from torchtopics.data.membership import Membership
 from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, positive_number, warn, whole_number
@@ -266,7 +266,10 @@ class Fitting:
         wanted = whole_number("validation_docs", wanted, 0, len(corpus) - 1)
         held_out = corpus.validation_rows(wanted, validation_seed) if wanted else np.zeros(0, np.int64)
         weighting = self.initial.weighting if self.initial else self.arguments["weighting"] or corpus.default_weighting
-        reader = self.covariates.reader(corpus) if self.covariates else None
+        reader = None
+        if self.covariates:
+            note_gaps(self.covariates.gaps(corpus), len(corpus))
+            reader = self.covariates.reader(corpus)
         documents = Documents(corpus.counts, weighting, held_out, ranks, reader)
         if corpus.deduplicate:
             documents.chosen = np.ones(len(corpus), bool)

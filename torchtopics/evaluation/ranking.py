@@ -11,6 +11,7 @@ import torch
 
 from torchtopics.analysis.recommending import CUTOFF, best_items, has_ids, own_best_items, precision_and_ndcg
 from torchtopics.data import Corpus
+from torchtopics.data.covariates import as_part
 from torchtopics.errors import InputError, warn
 from torchtopics.evaluation.completion import word_chances
 from torchtopics.fitted import Fitted
@@ -57,7 +58,7 @@ def paired_rows(history: Corpus, held_out: Corpus) -> tuple[np.ndarray, np.ndarr
 def splits(fitted: Fitted, history: Corpus, held_out: Corpus, rows: tuple[np.ndarray, ...]) -> Iterator[Split]:
     """Those of `paired_rows`, a block at a time. An item of a user's history is never recommended, nor held out."""
     for first in range(0, len(rows[0]), _USERS):
-        had = fitted.corpus(history[rows[0][first : first + _USERS]])
+        had = as_part(fitted.corpus(history[rows[0][first : first + _USERS]]))
         wanted = fitted.corpus(held_out[rows[1][first : first + _USERS]]).counts
         yield had, as_counts(wanted - wanted.multiply(had.counts > 0))
 

@@ -1,7 +1,6 @@
 """A model's scores on documents that it has not seen."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -10,8 +9,9 @@ import numpy as np
 import torch
 
 from torchtopics.data import Corpus
+from torchtopics.data.covariates import as_part
 from torchtopics.data.structure import Structure
-from torchtopics.errors import DataWarning, InputError, warn, whole_number
+from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.evaluation import ranking, words
 from torchtopics.evaluation.bound import variational_bound
 from torchtopics.evaluation.coherence import Cooccurrence
@@ -55,14 +55,14 @@ def evaluate(
     top = fitted.top_columns(whole_number("n_words", n_words, 2, 100))
     corpus = _opened(fitted, data)
     by_labels = {} if labels is None else _label_scores(fitted, corpus, labels, refine)
-    pairs = _cooccurrence(fitted, corpus if reference is None else _opened(fitted, reference), top, window)
+    pairs = _cooccurrence(fitted, corpus if reference is None else as_part(_opened(fitted, reference)), top, window)
     if held_out is None:
         unseen, n_held_out = _unseen(fitted, corpus)
         scores = completion_scores(fitted, unseen, refine) | _bound_scores(fitted, unseen)
         users = ranking.halved(_sampled_documents(fitted, unseen, _SAMPLED_USERS)[1])
         by_ranks, predicted = ranking.ranking_scores(fitted, [users], refine)[0], corpus
     else:
-        predicted = _opened(fitted, held_out)
+        predicted = as_part(_opened(fitted, held_out))
         blocks = partial(ranking.splits, fitted, corpus, predicted, ranking.paired_rows(corpus, predicted))
         by_ranks, n_held_out = ranking.ranking_scores(fitted, blocks(), refine)
         if not n_held_out:
@@ -87,7 +87,7 @@ def _opened(fitted: Fitted, data: Any) -> Corpus:
 def _sampled_documents(fitted: Fitted, corpus: Corpus, size: int) -> tuple[np.ndarray, Corpus]:
     """The same random rows each time, or all of them, and their documents in the model's columns."""
     rows = np.sort(np.random.default_rng(0).choice(len(corpus), min(size, len(corpus)), replace=False))
-    return rows, fitted.corpus(corpus if len(rows) == len(corpus) else corpus[rows])
+    return rows, as_part(fitted.corpus(corpus if len(rows) == len(corpus) else corpus[rows]))
 
 
 def _unseen(fitted: Fitted, corpus: Corpus) -> tuple[Corpus, int]:
@@ -103,7 +103,7 @@ def _unseen(fitted: Fitted, corpus: Corpus) -> tuple[Corpus, int]:
     else:
         message = "so no score is held out, and perplexity will look too low. Score other documents"
     warn(f"These are the documents that the model was fitted on, {message}.")
-    return corpus[rows] if len(rows) else corpus, len(rows)
+    return as_part(corpus[rows]) if len(rows) else corpus, len(rows)
 
 
 def completion_scores(fitted: Fitted, corpus: Corpus, refine: bool) -> dict[str, float]:
@@ -165,6 +165,5 @@ def _label_scores(fitted: Fitted, corpus: Corpus, labels: Any, refine: bool) -> 
     rows, sample = _sampled_documents(fitted, corpus, _SAMPLED_DOCUMENTS)
     codes = label_codes(corpus, rows, labels)
     usable = (codes >= 0) & (np.diff(sample.counts.indptr) > 0)
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # of the columns that are taken out
-        embeddings = fitted.embed(without_labels(sample, codes) if fitted.covariates else sample, refine)
+    embeddings = fitted.embed(without_labels(sample, codes) if fitted.covariates else sample, refine)
     return label_scores(embeddings[usable], codes[usable])

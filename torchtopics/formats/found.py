@@ -40,6 +40,7 @@ class Known(NamedTuple):
     text_column: str | None = None
     n_words: int | None = None
     vocabulary: Sequence[str] | None = None
+    id_column: str | None = None
 
 
 def groups(rows: Iterable[Any]) -> Iterator[list[Any]]:

@@ -110,7 +110,8 @@ def choose_columns(sample: Sample, options: ReadOptions, known: Known, account: 
                 f"The documents are the texts in {text_column!r}. If the {len(counted):,} columns of numbers such as "
                 f"{counted[0]!r} are the counts to model, pass --table wide."
             )
-    id_column = find_column(names, options.id_column or "id")
+    usual = options.id_column is None and known.id_column and find_column(names, known.id_column)
+    id_column = usual or find_column(names, options.id_column or "id")
     if options.id_column not in (None, "none"):
         id_column = require_column(names, options.id_column, "--id-column")
     id_column = None if id_column == text_column else id_column

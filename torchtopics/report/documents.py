@@ -10,6 +10,7 @@ import pandas as pd
 
 from torchtopics.analysis.documents import highest, proportions
 from torchtopics.data import Corpus
+from torchtopics.data.covariates import as_part
 from torchtopics.evaluation.words import word_topics
 from torchtopics.fitted import Fitted
 from torchtopics.models.ranking import top_columns
@@ -99,7 +100,7 @@ class Cards:
     ) -> None:
         self.fitted, self.texts, self.text, self.places = fitted, corpus.texts, text, places
         self.at = {row: place for place, row in enumerate(rows)}
-        shown = replace(corpus, texts=None)[list(rows)]
+        shown = as_part(replace(corpus, texts=None)[list(rows)])
         self.counts, self.embeddings, self.sizes = shown.counts, fitted.embed(shown), fitted.lengths(shown)
         self.shares = proportions(self.embeddings)
         ids = ["" if label == str(row) else label for row, label in zip(rows, labels(shown.ids), strict=True)]

@@ -15,6 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from torchtopics.analysis.documents import proportions
 from torchtopics.data import Corpus, Lexicon
+from torchtopics.data.covariates import as_part
 from torchtopics.embedding.record import Distilled
 from torchtopics.fitted import Fitted
 from torchtopics.inference.trainer import Figures, Trainer
@@ -126,7 +127,7 @@ class TensorBoardLog(_Log):
     def finish(self, fitted: Fitted, settings: Mapping[str, Any], corpus: Corpus, columns: list[str]) -> None:
         """Log the numbered topics, the `settings`, and evenly spaced documents of `corpus`, with some `columns`."""
         step, shown = int(fitted.history[-1]["step"]), _spaced(corpus)
-        embeddings = fitted.embed(shown)
+        embeddings = fitted.embed(as_part(shown))
         self._add_words(fitted.module, fitted.telling_columns(10), step, numbered=True)
         named = {"model": fitted.kind, "vocabulary": len(self.words), "n_topics": fitted.n_topics}
         self._add_settings({**settings, **named}, step)

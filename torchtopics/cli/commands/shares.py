@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--freq",
         metavar="PERIOD",
         help='day, week, month, quarter, year, decade, several as in "5 years", or a width for numbers. '
-        "By default, from the span.",
+        "By default, the model's for its --time column, or else from the span.",
     )
     tables.add_arguments(parser)
 
