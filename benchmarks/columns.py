@@ -1,6 +1,6 @@
 """What the models of columns gain and cost, how surely their topics recur, and how well `batch` mixes cells.
 
-python benchmarks/columns.py DATA_FOLDER [--parts fits batch]
+python benchmarks/columns.py DATA_FOLDER [--parts fits batch labels]
 """
 
 import warnings
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from common import parts_parser, timed
 from search import shared
+from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 
 from torchtopics import LDA, Corpus, GammaPoisson
@@ -19,6 +20,12 @@ from torchtopics.evaluation.selection import split
 CASES = [
     ("poliblog", {}, 20, [{"prevalence": "rating + bs(day, df=8)", "correlated": True}, {"content": "rating"}]),
     ("sotu", {"passage_words": 200}, 30, [{"prevalence": "bs(year, df=8)", "correlated": True}, {"time": "decade"}]),
+]
+LABELLED = [
+    ("20newsgroups", "label", 12_000, 50),
+    ("livedoor", "label", 5000, 30),
+    ("stackoverflow", "label", 12_000, 30),
+    ("poliblog", "blog", 3500, 20),
 ]
 
 
@@ -61,8 +68,20 @@ def batch(data: Path) -> None:
     )
 
 
+def labels(data: Path) -> None:
+    """`predict` on 1,500 new texts, beside a logistic regression on the roots of the same model's proportions."""
+    for name, column, n_train, n_topics in LABELLED:
+        table = pd.read_json(data / name / f"{name}.jsonl.gz", lines=True).sample(frac=1, random_state=1)
+        train, test = table[:n_train], table[n_train : n_train + 1500]
+        model = LDA(n_topics, prevalence=f"C({column})", random_state=0).fit(train)
+        chances, (seen, new) = model.predict_proba(test["text"]), (model.transform(t["text"]) for t in (train, test))
+        right = np.mean(model.classes_[chances.argmax(1)].astype(str) == test[column].astype(str))
+        peer = LogisticRegression(C=10, max_iter=1000).fit(seen**0.5, train[column]).score(new**0.5, test[column])
+        print(f"{name}: {right:.3f} right, {chances.max(1).mean():.3f} sure; the regression {peer:.3f}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fits, batch)}
+    parts = {part.__name__: part for part in (fits, batch, labels)}
     arguments = parts_parser(__doc__, parts).parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -11,6 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from torchtopics.errors import warn
+
 ACCENT, SECOND, MUTED = "#2b63c6", "#d1600f", "#aab3c0"
 
 # For the scripts that matplotlib's own font lacks, as Linux, macOS and Windows name them.
@@ -18,6 +21,10 @@ _FALLBACK_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans JP", "IPAexGothic", "IPAGothic", "Noto Sans Devanagari", "Noto Sans Thai"),
     *("Hiragino Sans", "Apple SD Gothic Neo", "Arial Unicode MS"),
     *("Yu Gothic", "Meiryo", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),
+)
+_NO_FONT = (
+    "No installed font has some of this plot's characters, so they are drawn as boxes. For Japanese, Chinese or "
+    "Korean, install Noto Sans CJK."
 )
 
 
@@ -37,7 +44,14 @@ class TopicFigure(Figure):
     def draw(self, renderer: Any) -> None:
         for text in self.findobj(Text):
             text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_installed_fallbacks()])))
-        super().draw(renderer)
+        with warnings.catch_warnings(record=True) as raised:
+            warnings.filterwarnings("always", "Glyph .* missing")
+            super().draw(renderer)
+        others = [one for one in raised if not str(one.message).startswith("Glyph ")]
+        if len(others) < len(raised):  # matplotlib has a warning for each character
+            warn(_NO_FONT)
+        for one in others:
+            warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()

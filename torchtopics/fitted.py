@@ -1,6 +1,5 @@
 """The record of a fit. Scores, analyses, intervals and the report are functions of it."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +11,7 @@ import scipy.sparse
 import torch
 
 from torchtopics.data import Corpus, Lexicon
-from torchtopics.data.covariates import Covariates, as_part, note_gaps
+from torchtopics.data.covariates import Covariates, Gaps, as_part, note_gaps
 from torchtopics.data.membership import Membership
 from torchtopics.data.structure import Structure
 from torchtopics.errors import InputError, warn, whole_number
@@ -22,6 +21,7 @@ from torchtopics.inference.documents import Documents, count_empty, pieces, row_
 from torchtopics.inference.trainer import Figures
 from torchtopics.models import ranking
 from torchtopics.models.base import TopicModel
+from torchtopics.models.wording import Wording
 from torchtopics.ops import Counts, kernel_threads
 
 _BLOCK_FLOATS = 1 << 22  # of embeddings and covariates computed at a time
@@ -149,23 +149,26 @@ class Fitted:
 
     def pieces(self, data: Any) -> Iterator[Corpus]:
         """Any data, counted in consecutive pieces. The gaps in their columns are noted after the last."""
-        gaps, total = Counter[str](), 0
+        gaps, total = Gaps(), 0
         for piece in pieces(self.lexicon, data, self._block_rows):
             gaps, total = gaps + self._gaps(piece), total + len(piece)
             yield as_part(piece) if self.covariates else piece
         note_gaps(gaps, total)
 
-    def _gaps(self, corpus: Corpus, prior: str = "own") -> Counter[str]:
+    def note_gaps(self, corpus: Corpus, prior: str = "own") -> None:
+        note_gaps(self._gaps(corpus, prior), len(corpus))
+
+    def _gaps(self, corpus: Corpus, prior: str = "own") -> Gaps:
         """Covariates that an embedding does not need may be missing in silence."""
         if corpus._is_part or not self.covariates:
-            return Counter()
+            return Gaps()
         if isinstance(self.covariates, Structure):
             return self.covariates.gaps(corpus, population=prior == "population")
-        return self.covariates.gaps(corpus) if self.module.shared_prior() is None else Counter()
+        return self.covariates.gaps(corpus) if self.module.shared_prior() is None else Gaps()
 
     def documents(self, corpus: Corpus, prior: str = "own") -> Documents:
         """A counted corpus as the model sees it. With the `prior` "population", `prevalence` is left out."""
-        note_gaps(self._gaps(corpus, prior), len(corpus))
+        self.note_gaps(corpus, prior)
         reader, columns = None, self.covariates
         if isinstance(columns, Structure):
             reader = columns.reader(corpus, population=prior == "population")
@@ -176,9 +179,9 @@ class Fitted:
     def batches(self, corpus: Corpus, prior: str = "own") -> Iterator[Counts]:
         """`documents` in consecutive blocks, on the host. Threads read the coming ones."""
         documents, device = self.documents(corpus, prior), self.module.device
-        return in_threads(
-            lambda rows: documents.batch(rows).pinned(device), row_blocks(corpus.counts, self._block_rows)
-        )
+        wording = Wording.within(self.module)
+        blocks = row_blocks(corpus.counts, self._block_rows, wording.most_entries(self.module.topics) if wording else 0)
+        return in_threads(lambda rows: documents.batch(rows).pinned(device), blocks)
 
     def lengths(self, corpus: Corpus) -> np.ndarray:
         """(documents,) their tokens, under the model's weighting."""

@@ -105,6 +105,18 @@ def test_labels_that_the_topics_have_memorised_are_not_predicted_surely(n_groups
     np.testing.assert_array_equal(load(tmp_path / "model").predict_proba(counts[2000:]), chances)
 
 
+def test_stray_words_do_not_rule_out_a_group():
+    """Each new document has its group's topic for 70% of its words, and a few of every topic of the broad group."""
+    rng = np.random.default_rng(0)
+    topics, labels = rng.dirichlet(np.full(400, 0.05), 8), rng.integers(2, size=1200)
+    broad, narrow = rng.dirichlet([0.02, *[0.5] * 7], 1200), rng.dirichlet([5, *[0.02] * 7], 1200)
+    counts = rng.multinomial(200, np.where(labels[:, None], narrow, broad) @ topics)
+    corpus = Corpus.from_counts(counts, columns={"label": np.array(["broad", "narrow"])[labels]})
+    model = LDA(8, prevalence="label", effort=0.3, random_state=0).fit(corpus)
+    new = rng.multinomial(200, np.array([0.7, *[0.3 / 7] * 7]) @ topics, 100)
+    assert np.mean(model.predict(new) == "narrow") > 0.9
+
+
 def test_a_prediction_uses_the_other_columns_and_does_without_them(draw_worded, tmp_path):
     truth, rng = draw_worded(gap=0.3, n_docs=2000), np.random.default_rng(0)
     columns = truth.corpus.columns.assign(age=50 + 10 * rng.normal(2 * truth.party))

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from torchtopics import LDA, Corpus, DataWarning, GammaPoisson, InputError, load
 from torchtopics.cli import main
 from torchtopics.inference.trainer import Stopped
+from torchtopics.models.wording import Wording
 from torchtopics.ops import reference, using
 
 ALL = {"prevalence": "party + year", "correlated": True, "content": "party", "time": "year", "batch": "lab"}
@@ -71,11 +72,44 @@ def test_gaps_are_counted_over_all_documents_and_never_over_a_piece_or_sample(
     assert counted == {f"{party.isna().sum():,} of {len(party):,} documents have no 'party'"}
 
 
+def test_a_note_names_the_groups_that_are_new(model, worded):
+    with pytest.warns(DataWarning, match=r"4 of 5 documents have no 'lab' .* values: 'C' \(2\), 'D' \(1\)\.$"):
+        model.transform(with_columns(worded.corpus[:5], lab=["A", "D", "C", None, "C"]))
+
+
+def test_numbered_batches_are_groups_in_effects_too(worded):
+    corpus = with_columns(worded.corpus, run=np.arange(len(worded.corpus)) % 3)
+    with pytest.warns(DataWarning, match="'run' is the model's batch"):
+        table = LDA(4, batch="run", **QUICK).fit(corpus).topic_effects(corpus, "run", as_fitted=True)
+    assert table["level"].unique().tolist() == ["1", "2"]
+
+
+def test_many_combinations_of_groups_never_make_a_table_over_the_limit(model, worded, monkeypatch):
+    whole, heights, table = model.transform(worded.corpus), [], Wording.table
+    monkeypatch.setattr("torchtopics.models.wording._TALL_FLOATS", 4 * 2000)
+    monkeypatch.setattr(Wording, "table", lambda *given: heights.append(len(given[2].words)) or table(*given))
+    np.testing.assert_allclose(model.transform(worded.corpus), whole, rtol=1e-3)
+    assert 1000 < max(heights) <= 2000
+    in_parts = clone(model).fit(worded.corpus)
+    assert max(heights) <= 2000
+    assert in_parts.perplexity(worded.corpus) == pytest.approx(model.perplexity(worded.corpus), rel=0.01)
+
+
 def test_shares_over_the_time_column_have_the_models_periods(worded):
     model = LDA(4, time="year", freq=2, **QUICK).fit(worded.corpus)
     starts = sorted(set(worded.corpus.columns["year"] // 2 * 2))
     assert list(model.topic_shares(worded.corpus, "year")["year"].unique()) == starts
     assert model.topic_shares(worded.corpus, "year", 1)["year"].nunique() == 2 * len(starts)
+    scored = with_columns(worded.corpus, score=np.linspace(0, 0.999, len(worded.corpus)))
+    both = model.topic_shares(scored, ["score", "year"])
+    assert both["score"].nunique() == model.topic_shares(scored, "score")["score"].nunique() > 10
+    assert sorted(both["year"].unique()) == starts and both.attrs["axes"] == ["score", "year"]
+
+
+def test_shares_keep_the_periods_that_the_model_chose(worded):
+    dated = with_columns(worded.corpus, date=pd.date_range("2000-01-01", "2019-12-31", len(worded.corpus)))
+    model, late = LDA(4, time="date", **QUICK).fit(dated), dated[np.flatnonzero(dated.columns["date"] >= "2018")]
+    assert list(model.topic_shares(late, "date")["date"].dt.strftime("%F").unique()) == ["2018-01-01", "2019-01-01"]
 
 
 def test_it_saves_and_loads(model, worded, tmp_path):

@@ -36,9 +36,10 @@ def launches(n_topics):
         backend.sample(*sweeps, 3.0, 1)
         short = replace(counts, longest=200)
         backend.encode(short, *sweeps[1:])
-        for most_swept in n_topics, 0:
+        backend.sample(short, *sweeps[1:], 3.0, 1)
+        for most_swept, gain in (n_topics, 1.0), (0, 1.0), (n_topics, theta):
             with patch.object(backend, "_MOST_SWEPT", most_swept):
-                backend.step(short, table, theta[0], Step(1.0, *sweeps[3:], 3.0, table[:, 0], table[:, :0], 0.5, 2), 1)
+                backend.step(short, table, theta[0], Step(gain, *sweeps[3:], 3.0, table[:, 0], table[:, :0], 0.5, 2), 1)
         backend.update(counts.transposed, theta, table, table[:, 0], 0.5, 2)
     return [(kernel, backend.block_shape(kernel, right.shape[1]), rest) for kernel, _, right, *rest in found]
 

@@ -112,6 +112,14 @@ def test_what_cannot_fit_is_refused_with_its_size(planted, monkeypatch):
         memory.check_memory(counts, 100_000, CARD)
 
 
+def test_a_search_whose_repairs_cannot_fit_is_refused_and_a_quick_one_is_not(planted, monkeypatch):
+    counts = planted(n_docs=1200).counts
+    monkeypatch.setattr("torchtopics.inference.search.repair_bytes", lambda *_: 10**15)
+    with pytest.raises(InputError, match=r"repairs of 5 topics need about 1,000,000\.0 GB .* an effort of 0\.4"):
+        LDA(5, device="cpu").fit(counts)
+    assert len(LDA(5, effort=0.4, device="cpu").fit(counts).components_) == 5
+
+
 @MODELS
 def test_triton_fit_follows_the_reference(device, ragged, model):
 
@@ -248,3 +256,10 @@ def test_prevalence_takes_its_steps_on_meta(triton, worded, model):
             figures = trainer.take_step()
         assert trainer.module(trainer.encoder_batch).is_meta
     assert figures["elbo/train"].is_meta and all(weight.is_meta for weight in trainer.weight_adam.weights)
+
+
+@pytest.mark.gpu
+def test_a_card_repeats_a_fit_with_every_kind_of_column(draw_worded):
+    corpus = draw_worded(content=0.5, time=0.2, batch=0.5).corpus
+    model = LDA(4, prevalence="party", content="party", time="year", batch="lab", random_state=0, device="cuda")
+    np.testing.assert_array_equal(model.fit_transform(corpus), model.fit_transform(corpus))

@@ -248,7 +248,7 @@ def test_triton_kernels_compile_for_sm_80_and_sm_90(triton):
     compiled = [json.loads(line) for line in printed.splitlines()]
     kernels = {"pieces", "walk", "sweep", "sweeps", "update"}
     assert {(one["kernel"], one["sm"]) for one in compiled} == {(name, sm) for name in kernels for sm in (80, 90)}
-    assert len(compiled) == 2 * 12, "an argument that changes from step to step would compile a kernel again"
+    assert len(compiled) == 2 * 14, "an argument that changes from step to step would compile a kernel again"
     for one in compiled:
         assert one["spilled_bytes"] == one["atomics"] == 0, one
         assert one["wide_loads"], one

@@ -107,6 +107,27 @@ def test_a_plot_promises_only_the_intervals_that_it_draws(news):
     assert "no intervals" in figure.get_supxlabel() and "95%" not in figure.get_supxlabel()
 
 
+def test_a_mean_never_takes_a_groups_spline_beyond_its_documents(news, frame):
+    late = frame[(frame["town"] != "x") | (frame["hour"] > 5)]
+    effects = partial(news.model.topic_effects, late, "town * bs(hour, df=4)", as_fitted=True)
+    with pytest.warns(DataWarning, match="estimates are missing, since they would take a group's curve beyond"):
+        shares, terms, gaps, curve = effects(over="town"), effects(), effects(contrast="town"), effects(over="hour")
+        from_x = effects(reference={"town": "x"})
+    assert (shares["share"].isna() == (shares["town"] == "x")).all()
+    for table in terms[terms["covariate"] == "town"], gaps:
+        assert (table["p_value"].isna() == (table["level"] == "x")).all()
+    assert from_x.query("covariate == 'town'")[["estimate", "p_joint"]].isna().all(axis=None)
+    assert curve.query("hour < 4")["share"].isna().all() and curve.query("5 < hour < 20")["share"].notna().all()
+    assert news.model.topic_effects(late, "town * hour", over="town", as_fitted=True)["share"].notna().all()
+
+
+def test_dates_to_predict_at_may_be_written_as_in_a_column(effects, frame):
+    day = pd.to_datetime(frame["date"]).median()
+    written = (f"{day:%Y-%m-%d}", f"{day.year}/{day.month}/{day.day}", f"{day.year}年{day.month}月{day.day}日")
+    first, *others = (effects("date", over={"date": [one]}) for one in written)
+    assert all(first.equals(table) for table in others)
+
+
 def test_a_groups_own_curve_ends_with_its_documents(news, frame):
     early = frame[(frame["desk"] == "a") | (frame["hour"] < 10)]
     effects = partial(news.model.topic_effects, early, as_fitted=True)

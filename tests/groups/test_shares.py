@@ -80,7 +80,7 @@ def test_doubtful_dates_are_refused(news, written, cause):
 
 def test_a_format_settles_the_order_and_gaps_are_reported(news):
     frame = pd.DataFrame({"text": ["tax0", "tax1", "zebra", "rain0"], "on": ["03/04/2024", " ", "05/04/2024", "NA"]})
-    with pytest.warns(DataWarning, match="3 of 4 documents: 2 have no 'on', 1 have none of the model's words"):
+    with pytest.warns(DataWarning, match="3 of 4 documents .*: 2 have no 'on', 1 have none of the model's words"):
         table = news.model.topic_shares(frame, "on", "month", date_format="%d/%m/%Y")
     assert set(table["on"]) == {pd.Timestamp("2024-04-01")} and table["low"].isna().all()
 

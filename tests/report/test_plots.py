@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import sklearn
 
-from torchtopics import LDA, InputError, figures
+from torchtopics import LDA, DataWarning, InputError, figures
 from torchtopics.evaluation.selection_plot import plot_selection
 from torchtopics.report import plots
 
@@ -80,3 +80,10 @@ def test_a_font_that_is_newer_than_matplotlibs_list_is_found(monkeypatch):
     found, fonts = figures._installed_fallbacks(), matplotlib.font_manager.fontManager
     monkeypatch.setattr(fonts, "ttflist", [font for font in fonts.ttflist if "mpl-data" in font.fname])
     assert figures._installed_fallbacks.__wrapped__() == found
+
+
+def test_characters_that_no_font_has_get_one_note(monkeypatch):
+    monkeypatch.setattr(figures, "_installed_fallbacks", list)
+    with pytest.warns(DataWarning, match="install Noto Sans CJK") as notes:
+        plots.plot_top_words({"映画": pd.Series([0.1], ["スマートフォン"])})._repr_png_()
+    assert len({str(note.message) for note in notes}) == 1

@@ -172,6 +172,8 @@ def test_a_formula_without_quotes_gets_a_hint(capsys):
     with pytest.raises(SystemExit):
         main(["train", "news.csv", "--prevalence", "party", "+", "year"])
     assert "unrecognized arguments: + year. A value with spaces needs quotes" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main(["topics", "run", ""])
 
 
 def test_data_that_a_list_flag_swallowed_does_not_start_the_demo(train, data):

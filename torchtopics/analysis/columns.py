@@ -14,7 +14,7 @@ from torchtopics.errors import InputError, whole_number
 from torchtopics.evaluation.words import top_columns
 from torchtopics.fitted import Fitted, warn_of_empty
 from torchtopics.formats.columns import require_column, unique_names
-from torchtopics.inference.predicting import log_factors
+from torchtopics.inference.predicting import blended, log_factors
 from torchtopics.ops import Counts, kernel_threads
 
 
@@ -149,8 +149,8 @@ def classes(fitted: Fitted, column: str | None = None) -> np.ndarray:
 def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.ndarray:
     """(documents, labels) the chance of each group of a column of `prevalence`, given a document's words.
 
-    It is Bayes's rule on each group's prior and on its chance given the formula's other columns, which are read from
-    `data`. It is calibrated on the validation documents. The columns are in the order of `classes_`.
+    It is Bayes's rule on each group's usual topics and on its chance given the formula's other columns, which are read
+    from `data`. It is calibrated on the validation documents. The columns are in the order of `classes_`.
 
     Args:
         column: Needed only if the formula has several columns of groups.
@@ -159,7 +159,7 @@ def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.nd
     corpus = fitted.corpus(data)
     values, done = structure.values(corpus), 0
     values[:, structure.columns.index(labels)] = 0
-    note_gaps(structure.prior_gaps(values), len(corpus))
+    note_gaps(structure.prior_gaps(corpus, values), len(corpus))
     warn_of_empty(corpus.counts)
 
     def chances(batch: Counts) -> torch.Tensor:
@@ -167,7 +167,7 @@ def predict_proba(fitted: Fitted, data: Any, column: str | None = None) -> np.nd
         own, done = values[done : done + len(batch)], done + len(batch)
         groups = np.broadcast_to(np.arange(len(labels.sizes)), (len(own), len(labels.sizes)))
         before, logs = log_factors(fitted.module, structure, labels, batch, own, groups)
-        return (before + labels.sharpness * logs).softmax(1)
+        return (before + labels.sharpness * blended(logs, labels.exact_part)).softmax(1)
 
     return fitted.by_batch(corpus, chances, "population").reshape(len(corpus), len(labels.values))
 

@@ -69,8 +69,12 @@ class Study:
             rows = slice(done, done := done + len(term.labels))
             keys = pd.DataFrame([(term.name, *pair) for pair in term.labels or [(None, None)]], columns=_COMPARISON)
             if term.labels:
+                is_grouped = term.name in self.terms.references
+                if is_grouped and (beyond := self._unsupported(self.terms.compared(term), [], len(term.labels))).any():
+                    self._withhold(found, rows.start + np.flatnonzero(beyond))
+                    joint[term.name] = np.full(n_topics, np.nan)
                 table = self._tested(self._table(keys, "estimate", found.values[rows], found.errors[rows]))
-                if term.name in self.terms.references:
+                if is_grouped:
                     designs = self._averaged(self.terms.compared(term))
                     if np.allclose(designs[1:] - designs[0], coefficients[term.places]):  # not so in a + a:b
                         table = self._possible(table, designs[1:], designs[:1])
@@ -94,7 +98,7 @@ class Study:
             table.loc[is_beyond, ["low", "high"]] = np.nan
             warn(
                 f"The formula predicts {beyond:,} of {len(table):,} shares to lie well outside 0 to 1, so it fits "
-                "badly there. They are cut, and have no interval. Try a spline, or an interaction."
+                "badly there. They are cut, and have no interval. Try another formula."
             )
         return _bounded(table, "share", self._excess(designs) * self.terms.are_groups(grid), 0)
 
@@ -109,8 +113,7 @@ class Study:
         whole = pd.concat([grid.assign(**{name: level}) for level in (base, *levels)], ignore_index=True)
         designs = self._averaged(whole).reshape(1 + len(levels), len(grid), -1)
         found = self._estimate(np.vstack(list(designs[1:] - designs[0])))
-        beyond = self._unsupported(whole, grid.attrs.get("axes", [])).reshape(1 + len(levels), -1)
-        self._withhold(found, (beyond[1:] | beyond[0]).ravel())
+        self._withhold(found, self._unsupported(whole, grid.attrs.get("axes", []), len(levels)))
         reference, *texts = values.texts(name, [base, *levels])
         keys = pd.concat([values.shown(grid)] * len(levels), ignore_index=True)
         keys.columns = unique_names(list(keys), _COMPARISON)
@@ -135,8 +138,19 @@ class Study:
         kept = shares.clip(0)
         return shares - kept * (shares.sum(1) / kept.sum(1))[:, None]
 
-    def _unsupported(self, grid: pd.DataFrame, axes: Sequence[str]) -> np.ndarray:
-        return self.terms.unsupported(grid, axes[0]) if axes else np.zeros(len(grid), bool)
+    def _unsupported(self, grid: pd.DataFrame, axes: Sequence[str], n_levels: int = 0) -> np.ndarray:
+        """The estimates to withhold. With `n_levels`, the `grid` is a reference's rows and then each level's."""
+        beyond = np.array(self.terms.unsupported(grid, axes))
+        if n_levels:
+            by_level = beyond.reshape(2, 1 + n_levels, -1)
+            beyond = (by_level[:, 1:] | by_level[:, :1]).reshape(2, -1)
+        if beyond[1].any():
+            warn(
+                f"{beyond[1].sum():,} of {beyond.shape[1]:,} estimates are missing, since they would take a group's "
+                "curve beyond its documents. Put both the group and the curve's column in over, or leave out the "
+                f"interaction{', or choose another reference' * bool(n_levels)}."
+            )
+        return beyond[0] | beyond[1]
 
     @staticmethod
     def _withhold(found: Estimates, rows: np.ndarray) -> None:
@@ -152,7 +166,7 @@ class Study:
         if unknown := int(np.isnan(found.values[:, 0]).sum()):
             warn(
                 f"{unknown:,} of {len(combinations):,} estimates are missing, since they need a combination of values "
-                "that no document has. Merge some groups, or leave out the interaction."
+                "that no document has. Merge some groups, leave out the interaction, or choose another reference."
             )
         return found
 

@@ -16,8 +16,7 @@ import numpy as np
 import pandas as pd
 
 from torchtopics.analysis.terms import Terms, place
-from torchtopics.data.covariates import typed
-from torchtopics.data.dates import in_days
+from torchtopics.data.dates import in_days, in_years, read_dates
 from torchtopics.data.variables import read_numbers
 from torchtopics.errors import InputError
 from torchtopics.formats.columns import find_column, list_names
@@ -119,9 +118,9 @@ class Values:
         if name not in self.dated:
             numbers = read_numbers(values)
         elif all(re.match(r"\d{4}($|-\d\d($|-\d\d))", str(value)) for value in values):  # a year is its first day
-            numbers = typed((values.astype(str) + "-01-01").str[:10].to_frame(), {}, "%Y-%m-%d")[name].to_numpy()
+            numbers = in_years(read_dates((values.astype(str) + "-01-01").str[:10], "%Y-%m-%d"))
         else:
-            numbers = typed(values.to_frame(), {}, self.date_format or "%Y-%m-%d")[name].to_numpy()
+            numbers = in_years(read_dates(values, self.date_format))
         if not (inside := (numbers >= known.min()) & (numbers <= known.max())).all():
             low, high = self.texts(name, [known.min(), known.max()])
             raise InputError(

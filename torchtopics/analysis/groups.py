@@ -14,11 +14,13 @@ from torchtopics.analysis.regression import Outcomes
 from torchtopics.analysis.response import Response, calibrated
 from torchtopics.analysis.terms import Terms, as_formula
 from torchtopics.data import Corpus
-from torchtopics.data.covariates import typed
+from torchtopics.data.covariates import as_part, typed
+from torchtopics.data.dates import date_columns
 from torchtopics.data.formula import formula_columns, grouped_columns
 from torchtopics.data.periods import in_periods
 from torchtopics.data.structure import Structure
 from torchtopics.data.variables import Units, units, variables
+from torchtopics.errors import warn
 from torchtopics.fitted import Fitted
 
 _FLOATS = 1 << 21  # of proportions held at a time
@@ -53,10 +55,7 @@ def topic_shares(
         `documents`. A period goes by its first day. `attrs` holds the `weight`, the `confidence` and the time `axes`.
     """
     corpus = fitted.corpus(data)
-    values = variables(corpus, by, "by")
-    if _names_time(fitted, by, values):
-        freq, date_format = freq or fitted.arguments["freq"], date_format or fitted.arguments["date_format"]
-    groups = in_periods(values, freq, date_format)
+    groups = _groups(fitted, corpus, by, freq, date_format)
     chosen = units(corpus, groups, fitted.lengths(corpus), weight, cluster)
     table = shares.topic_shares(_proportions(fitted, corpus, chosen), chosen, fitted.topic_names, confidence)
     axes = [shown for name, shown in zip(groups, table, strict=False) if name in groups.attrs["axes"]]
@@ -64,10 +63,19 @@ def topic_shares(
     return table
 
 
-def _names_time(fitted: Fitted, by: Any, values: pd.DataFrame) -> bool:
-    """Whether `by` gives the model's `time` column by its name. Values may have been cut into periods already."""
-    time = fitted.covariates.roles.get("time") if isinstance(fitted.covariates, Structure) else None
-    return time is not None and isinstance(by, str | list | tuple) and time.name in values
+def _groups(fitted: Fitted, corpus: Corpus, by: Any, freq: str | None, date_format: str | None) -> pd.DataFrame:
+    """`in_periods`. With no `freq`, the model's `time` column has the model's periods, if it is given by its name."""
+    values, structure = variables(corpus, by, "by"), fitted.covariates
+    if freq is not None or not isinstance(by, str | list | tuple) or not isinstance(structure, Structure):
+        return in_periods(values, freq, date_format)
+    if (time := structure.roles.get("time")) is None or time.name not in values:
+        return in_periods(values, freq, date_format)
+    written = date_format or structure.date_format if time.kind == "dates" else None
+    own, others = in_periods(values[[time.name]], time.freq, written, needed=True), values.drop(columns=time.name)
+    others = in_periods(others, None, date_format if date_columns(others, False) else None)
+    table = own.join(others)[values.columns]
+    table.attrs["axes"] = [*own.attrs["axes"], *others.attrs["axes"]]
+    return table
 
 
 def topic_effects(
@@ -113,10 +121,12 @@ def topic_effects(
         covariates = corpus.columns[formula_columns(formula, available)]
         if isinstance(reference, Mapping):
             reference = {**dict.fromkeys(grouped_columns(formula, available)), **reference}
-    columns, lengths = (
-        typed(variables(corpus, covariates, "covariates"), reference, date_format),
-        fitted.lengths(corpus),
-    )
+    given = variables(corpus, covariates, "covariates")
+    batch = fitted.covariates.roles.get("batch") if isinstance(fitted.covariates, Structure) else None
+    if batch is not None and batch.name in given and isinstance(reference, Mapping):
+        reference = {batch.name: None, **reference}  # its numbers name groups
+        warn(f"{batch.name!r} is the model's batch, so its own effects may be only what the correction has left.")
+    columns, lengths = typed(given, reference, date_format), fitted.lengths(corpus)
     chosen = units(corpus, columns, lengths, weight, cluster)
 
     def outcomes() -> Outcomes:
@@ -142,6 +152,7 @@ def topic_effects(
 
 def _proportions(fitted: Fitted, corpus: Corpus, chosen: Units, prior: str = "own") -> Iterator[np.ndarray]:
     """The chosen documents' embeddings, scaled to sum to 1, in blocks."""
-    size = max(1, _FLOATS // fitted.n_topics)
+    fitted.note_gaps(corpus, prior)
+    size, corpus = max(1, _FLOATS // fitted.n_topics), as_part(replace(corpus, texts=None))
     for first in range(0, len(chosen.rows), size):
-        yield proportions(fitted.embed(replace(corpus, texts=None)[chosen.rows[first : first + size]], prior=prior))
+        yield proportions(fitted.embed(corpus[chosen.rows[first : first + size]], prior=prior))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ MAX_LEVELS, MAX_COLUMNS = 200, 500
 _SIGNS = re.compile(r"[~+*:()`]| [-/]")
 _CURVE = re.compile(r"\b(?:bs|cr|cc|poly)\(")
 _SLACK = 0.03  # of an axis, by which a group's curve may pass its documents
+_SPREAD_ROWS, _MOST_OUTSIDE = 400, 0.05  # documents that stand for all in a mean, and the part that may lie beyond
 _AVERAGED_ROWS = 200_000  # made at a time, to average the other covariates out
 
 
@@ -93,8 +94,7 @@ class Terms:
         places, size = [i for term in crossed for i in term.places], max(1, 2**22 // len(rows) // len(means))
         for first in range(0, len(grid), size):
             part = grid.iloc[first : first + size]
-            made = self.table.iloc[np.tile(rows, len(part))].reset_index(drop=True)
-            made[list(grid)] = part.iloc[np.arange(len(part)).repeat(len(rows))].reset_index(drop=True)
+            made = self._with_values(rows, part, list(self.table))
             combinations[first : first + size, places] = shares @ self.matrix(made)[:, places].reshape(
                 len(part), len(rows), -1
             )
@@ -108,17 +108,36 @@ class Terms:
     def are_groups(self, grid: pd.DataFrame) -> bool:
         return self._groups() >= set(grid)
 
-    def unsupported(self, grid: pd.DataFrame, axis: str) -> np.ndarray:
-        """(rows,) whether a row lies well outside its groups' range on the `axis`, where they have their own curve."""
-        crossed = {name for term in self.terms if axis in term.variables for name in term.variables}
-        crossed &= self._groups() - {axis}
-        groups = [name for name in grid if name in crossed]
-        if not groups:
-            return np.zeros(len(grid), bool)
+    def unsupported(self, grid: pd.DataFrame, axes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """(rows,) twice: whether a row takes a group's own curve beyond its documents, and whether a row's mean does.
+
+        Straight lines count only along the `axes`. A mean is over the covariates that the `grid` leaves open.
+        """
+        beyond, groups = np.zeros((2, len(grid)), bool), self._groups()
+        for axis in sorted(set(self.table) - groups):
+            curves = [
+                term for term in self.terms if axis in term.variables and (axis in axes or _CURVE.search(term.name))
+            ]
+            crossed = sorted({name for term in curves for name in term.variables} & groups)
+            if crossed and (named := {axis, *crossed}) & set(grid):
+                rows = np.random.default_rng(0).permutation(len(self.table))[: _SPREAD_ROWS if named - set(grid) else 1]
+                outside = self._outside(self._with_values(rows, grid, [axis, *crossed]), axis, crossed)
+                beyond[int(len(rows) > 1)] |= outside.reshape(len(grid), -1).mean(1) > _MOST_OUTSIDE
+        return beyond[0], beyond[1]
+
+    def _outside(self, made: pd.DataFrame, axis: str, groups: list[str]) -> np.ndarray:
+        """Whether each row lies well outside its groups' range on the `axis`."""
         ends = self.table.groupby(groups, observed=True)[axis].agg(["min", "max"])
-        low, high = grid[groups].join(ends, on=groups).iloc[:, -2:].to_numpy(float).T
+        low, high = made[groups].join(ends, on=groups).iloc[:, -2:].to_numpy(float).T
         slack = _SLACK * np.ptp(self.table[axis].to_numpy())
-        return (grid[axis].to_numpy() < low - slack) | (grid[axis].to_numpy() > high + slack)
+        return (made[axis].to_numpy() < low - slack) | (made[axis].to_numpy() > high + slack)
+
+    def _with_values(self, rows: np.ndarray, grid: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        """Some columns of some documents, once for each row of `grid` and with its values."""
+        made = self.table[names].iloc[np.tile(rows, len(grid))].reset_index(drop=True)
+        given = [name for name in grid if name in names]
+        made[given] = grid[given].iloc[np.arange(len(grid)).repeat(len(rows))].reset_index(drop=True)
+        return made
 
     def lonely(self, clusters: np.ndarray) -> dict[str, np.ndarray]:
         """The rows of each group, or combination of groups, that has a single cluster."""

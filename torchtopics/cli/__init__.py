@@ -22,7 +22,7 @@ COMMANDS = sorted((module.name for module in iter_modules(commands.__path__)), k
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if message.startswith("unrecognized arguments: ") and not message.split()[2].startswith("-"):
+        if message.startswith("unrecognized arguments: ") and not message.startswith("unrecognized arguments: -"):
             message += '. A value with spaces needs quotes, as in --prevalence "party + year".'
         super().error(escaped(message))
 

@@ -238,6 +238,7 @@ class Run:
         more = f", and {len(words) - _NAMED_WORDS:,} more" * (len(words) > _NAMED_WORDS)
         print(f"New words: {', '.join(map(printable, words[:_NAMED_WORDS])) or 'none'}{more}.")
         print(f"New topics: {', '.join(map(printable, names)) or 'none'}.")
+        print("The report and the embeddings have the added documents alone. Other commands take any files as DATA.")
 
     def _print_places(self) -> None:
         folder = self.folder.path

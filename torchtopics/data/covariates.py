@@ -16,17 +16,37 @@ from torchtopics.errors import InputError, warn
 from torchtopics.formats.columns import find_column, list_names, require_column
 
 MAX_COVARIATES = 4096
+_NAMED = 3  # unknown values in a note
+
+Gaps = Counter[tuple[str, str, str | None]]
+"""Documents with no value that a model knows: by column, by what they get instead, and by some of their values."""
 
 
-def count_gaps(columns: Iterable[tuple[str, str]], missing: np.ndarray) -> Counter[str]:
-    """For each column's name and what a document without it gets, how many are `missing` (documents, columns)."""
-    about = (f"{name!r} that the model knows, and {result}" for name, result in columns)
-    return +Counter(dict(zip(about, missing.sum(0).tolist(), strict=True)))
+def count_gaps(corpus: Corpus, columns: Iterable[tuple[str, str]], missing: np.ndarray) -> Gaps:
+    """From each column's name and what a document without it gets, and which are `missing`, (documents, columns)."""
+    gaps = Gaps()
+    for (name, result), rows in zip(columns, missing.T, strict=True):
+        if rows.any():
+            values = column_of(corpus, name)
+            unseen = {} if values is None else values[rows].dropna().astype(str).value_counts()[:_NAMED].to_dict()
+            unseen[None] = int(rows.sum()) - sum(unseen.values())
+            gaps.update({(name, result, value): count for value, count in unseen.items()})
+    return gaps
 
 
-def note_gaps(gaps: Counter[str], total: int) -> None:
-    for about, count in gaps.items():
-        warn(f"{count:,} of {total:,} documents have no {about}.")
+def note_gaps(gaps: Gaps, total: int) -> None:
+    for name, result in dict.fromkeys(key[:2] for key in gaps):
+        own = {key[2]: count for key, count in gaps.most_common() if key[:2] == (name, result)}
+        unseen = [f"{value[:60]!r} ({count:,})" for value, count in own.items() if value is not None][:_NAMED]
+        warn(
+            f"{sum(own.values()):,} of {total:,} documents have no {name!r} that the model knows, and {result}."
+            + f" Among their values: {', '.join(unseen)}." * bool(unseen)
+        )
+
+
+def column_of(corpus: Corpus, name: str) -> pd.Series | None:
+    found = find_column(list(corpus.columns), name)
+    return None if found is None else variables(corpus, corpus.columns[[found]], name).iloc[:, 0]
 
 
 def as_part(corpus: Corpus) -> Corpus:
@@ -85,12 +105,12 @@ class Covariates:
     def fingerprint(self, corpus: Corpus) -> str:
         return hashlib.sha256(repr(self).encode() + self._codes(corpus).tobytes()).hexdigest()[:32]
 
-    def gaps(self, corpus: Corpus) -> Counter[str]:
+    def gaps(self, corpus: Corpus) -> Gaps:
         results = {
             name: "are in none of its groups" if isinstance(of, list) else "get its mean"
             for name, of in self.columns.items()
         }
-        return count_gaps(results.items(), np.isnan(self._codes(corpus)))
+        return count_gaps(corpus, results.items(), np.isnan(self._codes(corpus)))
 
     def reader(self, corpus: Corpus) -> Callable[[Any], np.ndarray]:
         """Gives the covariates of some rows, (rows, P). Only one number for each row and column is held."""

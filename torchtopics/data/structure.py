@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -15,13 +14,13 @@ import scipy.sparse
 
 from torchtopics.data import dates
 from torchtopics.data.corpus import Corpus
-from torchtopics.data.covariates import count_gaps, typed
+from torchtopics.data.covariates import Gaps, column_of, count_gaps, typed
 from torchtopics.data.formula import Design, check_groups, formula_columns, grouped_columns
 from torchtopics.data.odds import fit_odds
 from torchtopics.data.periods import Frequency, in_periods, starts_of
 from torchtopics.data.variables import categories, read_numbers, tidy, variables, without_placeholders
 from torchtopics.errors import InputError, warn
-from torchtopics.formats.columns import find_column, list_names, require_column
+from torchtopics.formats.columns import list_names, require_column
 
 ROLES = ("batch", "content", "time")  # in the order in which they explain a word
 MAX_GROUPS = 1000
@@ -40,6 +39,7 @@ class Column:
         example: A date as it was written, which shows whether the day or the month comes first.
         freq: The length of the periods, or None where each value has its own.
         sharpness: The factor on the groups' log likelihoods when they are predicted. It starts as is usual for text.
+        exact_part: The weight in them of the likelihood under the group's prior.
         odds: Those of `fit_odds`, if it is a formula's column of groups.
     """
 
@@ -49,7 +49,8 @@ class Column:
     sizes: list[int]
     example: str | None = None
     freq: Frequency = None
-    sharpness: float = field(default=0.7, repr=False)
+    sharpness: float = field(default=1.0, repr=False)
+    exact_part: float = field(default=0.2, repr=False)
     odds: list[list[float]] = field(default_factory=list, repr=False)
 
     @classmethod
@@ -192,7 +193,7 @@ class Structure:
             or any(len(column.values) > MAX_GROUPS for column in roles.values())
             or not len(structure.centres) == len(structure.spans) == len(structure.names) - 1 - len(roles)
             or not np.isfinite([structure.centres, structure.spans]).all()
-            or not all(0 < column.sharpness < np.inf for column in columns)
+            or not all(0 < column.sharpness < np.inf and 0 <= column.exact_part <= 1 for column in columns)
             or any(
                 np.shape(one.odds) != (1 + len(structure.others(one)), len(one.sizes))
                 or not np.isfinite(one.odds).all()
@@ -207,7 +208,9 @@ class Structure:
     def grown(self, corpus: Corpus) -> "Structure":
         """With the groups and periods that more documents bring to the `roles`."""
         roles = {
-            role: column if (values := _find(corpus, column.name)) is None else column.grown(values, self.date_format)
+            role: column
+            if (values := column_of(corpus, column.name)) is None
+            else column.grown(values, self.date_format)
             for role, column in self.roles.items()
         }
         return replace(self, roles=roles)
@@ -249,7 +252,7 @@ class Structure:
         """(documents, columns of the formula) each number, or place among the groups, and NaN if there is none."""
         table = np.full((len(corpus), len(self.columns)), np.nan)
         for column, out in zip(self.columns, table.T, strict=True):
-            if (values := _find(corpus, column.name)) is not None and column.kind == "groups":
+            if (values := column_of(corpus, column.name)) is not None and column.kind == "groups":
                 out[:] = np.where((places := column.places(values, None)) < 0, np.nan, places)
             elif values is not None:
                 out[:] = column.numbers(values, self.date_format)
@@ -259,7 +262,7 @@ class Structure:
         """(documents, roles) each one's group or period, or -1."""
         table = np.full((len(corpus), len(self.roles)), -1, np.int32)
         for column, out in zip(self.roles.values(), table.T, strict=True):
-            if (values := _find(corpus, column.name)) is not None:
+            if (values := column_of(corpus, column.name)) is not None:
                 out[:] = column.places(values, self.date_format)
         return table
 
@@ -297,12 +300,12 @@ class Structure:
 
         return read
 
-    def gaps(self, corpus: Corpus, population: bool = False) -> Counter[str]:
-        wording = _gaps(self.roles.values(), self.places(corpus) < 0, "wording")
-        return wording if population else wording + self.prior_gaps(self.values(corpus))
+    def gaps(self, corpus: Corpus, population: bool = False) -> Gaps:
+        wording = _gaps(corpus, self.roles.values(), self.places(corpus) < 0, "wording")
+        return wording if population else wording + self.prior_gaps(corpus, self.values(corpus))
 
-    def prior_gaps(self, values: np.ndarray) -> Counter[str]:
-        return _gaps(self.columns, np.isnan(values), "prior")
+    def prior_gaps(self, corpus: Corpus, values: np.ndarray) -> Gaps:
+        return _gaps(corpus, self.columns, np.isnan(values), "prior")
 
     def role(self, name: str | None, is_value: bool = False) -> tuple[str, Column]:
         """The one that a column has. With no `name`, the only one, where a batch counts only if it is alone."""
@@ -328,8 +331,8 @@ class Structure:
         return list(cell.values())
 
 
-def _gaps(columns: Iterable[Column], missing: np.ndarray, what: str) -> Counter[str]:
-    return count_gaps(((column.name, f"get the population's {what}") for column in columns), missing)
+def _gaps(corpus: Corpus, columns: Iterable[Column], missing: np.ndarray, what: str) -> Gaps:
+    return count_gaps(corpus, ((column.name, f"get the population's {what}") for column in columns), missing)
 
 
 def _spelling(value: Any) -> str:
@@ -343,11 +346,6 @@ def _labels(column: Column) -> list[str]:
     if len(set(map(_spelling, labels))) < len(labels):
         raise InputError(f"{column.name!r} writes a group in two ways, as 1 and '1.0' do. Give the column one type.")
     return labels
-
-
-def _find(corpus: Corpus, name: str) -> pd.Series | None:
-    found = find_column(list(corpus.columns), name)
-    return None if found is None else variables(corpus, corpus.columns[[found]], name).iloc[:, 0]
 
 
 def _role(corpus: Corpus, role: str, arguments: Mapping[str, Any]) -> Column:

@@ -15,7 +15,7 @@ from torch import Tensor
 from torchtopics.inference.documents import Documents
 from torchtopics.inference.strengths import best_strengths
 from torchtopics.models.topics import Topics
-from torchtopics.models.wording import NONE, Variation, Wording, multipliers
+from torchtopics.models.wording import NONE, Variation, Wording, add_at, multipliers
 
 _CELLS = 1 << 22  # of words x groups, held at a time
 
@@ -77,7 +77,7 @@ def first_divisors(one: Variation, topics: Topics, halves: Tensor) -> Tensor:
     strength, observed = best_strengths(one, halves[..., None], topics.prior, "batch")[0], halves.sum(0)[:, None]
     totals, frequencies = (
         one.by_group(observed),
-        observed.new_zeros(topics.n_words, 1).index_add_(0, one.words, observed),
+        add_at(observed.new_zeros(topics.n_words, 1), one.words, observed),
     )
     return multipliers(observed, frequencies[one.words] * totals[one.groups] / totals.sum(), strength, NONE)[:, 0]
 
@@ -101,7 +101,7 @@ def level_topics(one: Variation, topics: Topics) -> None:
     prior, words, groups = topics.full_prior(), one.words, one.groups
     counts, tokens = (topics.pseudo_counts - prior).clamp_min(0), (topics.totals - prior.sum(0)).clamp_min(0)
     others, size = (tokens - one.counts.sum(0)).clamp_min(0), max(1, _CELLS // one.n_groups)
-    moved = (counts * (others / topics.totals)).index_add_(0, words, one.counts)
+    moved = add_at(counts * (others / topics.totals), words, one.counts)
     for first in range(0, topics.n_words, size):
         expected = topics.pseudo_counts[first : first + size] / topics.totals @ one.exposures.T
         own = (words >= first) & (words < first + size)

@@ -69,11 +69,14 @@ def check_memory(counts: scipy.sparse.csr_matrix, n_topics: int, device: torch.d
     # Tokens are not yet counted. Taking the non-zeros for them errs toward larger minibatches.
     n_documents, n_words = counts.shape
     n_batches = Schedule.plan(n_documents, n_words, max(1, int(counts.indptr[-1])), n_topics, 1).n_batches
-    needed, available = training_bytes(counts, n_batches, n_topics, device), available_bytes(device)
-    if needed > available:
+    needed = training_bytes(counts, n_batches, n_topics, device)
+    require(needed, device, f"{n_topics:,} topics over {n_words:,} words", "keep fewer words with max_words")
+
+
+def require(n_bytes: int, device: torch.device, what: str, remedy: str) -> None:
+    if n_bytes > (available := available_bytes(device)):
         elsewhere = "a machine with more memory" if device.type == "cpu" else "the device cpu"
         raise InputError(
-            f"{n_topics:,} topics over {n_words:,} words need about {needed / 1e9:,.1f} GB on "
-            f"{device}, which has {available / 1e9:,.1f} GB for them. Choose fewer topics, keep fewer words with "
-            f"max_words, or use {elsewhere}."
+            f"{what} need about {n_bytes / 1e9:,.1f} GB on {device}, which has {available / 1e9:,.1f} GB for them. "
+            f"Choose fewer topics, {remedy}, or use {elsewhere}."
         )

@@ -1,9 +1,13 @@
 """What a document's words say of a column of groups in `prevalence`, and how far that can be believed.
 
-Bayes's rule on each group's prior is too sure: the topics have adapted to the training labels, and a real document is
-less regular than the model. So its log likelihoods are multiplied by a `sharpness`, which is fitted on the validation
-documents before they are added to the topics. This is temperature scaling. A column of many groups is judged on each
-document's own and a few others, drawn evenly, which gives the same estimate on average (McFadden 1978).
+Two log likelihoods are blended. That under the group's prior is exact where the model holds, but it goes mostly by
+which topics occur at all, so in real text a few stray words rule out the right group. In the other, the roots of the
+proportions scatter around those of the prior's mean, by a von Mises-Fisher distribution that narrows with the logarithm
+of the document's length.
+
+The blend is multiplied by a `sharpness`, as in temperature scaling. Both are fitted on the validation documents before
+they are added to the topics. A column of many groups is judged on each document's own and a few others, drawn evenly,
+which gives the same estimate on average (McFadden 1978).
 """
 
 from dataclasses import replace
@@ -20,14 +24,16 @@ from torchtopics.ops import Counts
 
 _DESIGN_ROWS = 1 << 16  # made at a time, since each call of the formula is slow
 _MOST_DOCUMENTS, _MOST_GROUPS = 1024, 24
+_SCALES = 5.0, 0.7  # about the best factor on each log likelihood alone, in real text
+_EXACT_PARTS, _PART_SPREAD = np.linspace(0, 1, 11), 0.5
 _SPREAD = 0.4  # of the prior on the sharpness's logarithm, around its last value
-_CHANGES = np.linspace(-3, 1.5, 181)  # in that logarithm
+_CHANGES = np.linspace(-3, 1.5, 46)  # in that logarithm
 
 
 def log_factors(
     module: Any, structure: Structure, column: Column, batch: Counts, values: np.ndarray, groups: np.ndarray
 ) -> tuple[Tensor, Tensor]:
-    """(documents, G) twice: the log chances of some `groups` (documents, G), and of the words' topics under each.
+    """The log chances of some `groups` (documents, G), and the two of the words' topics under each, (documents, G, 2).
 
     The `batch` has the population's prior, and `values` are its rows of `Structure.values`. A document that lacks one
     of the other columns is taken to be average in all of them.
@@ -52,8 +58,12 @@ def log_factors(
     return torch.from_numpy(chances), torch.stack(logs, 1).cpu().double()
 
 
+def blended(logs: Tensor, exact_part: float) -> Tensor:
+    return logs @ logs.new_tensor([(1 - exact_part) * _SCALES[0], exact_part * _SCALES[1]])
+
+
 class Tempering(Extension):
-    """Gives each column of groups its sharpness. The result is in `structure`."""
+    """Gives each column of groups its blend and its sharpness. The result is in `structure`."""
 
     def __init__(self, structure: Structure, corpus: Corpus) -> None:
         self.structure, self.corpus = structure, corpus
@@ -81,6 +91,8 @@ class Tempering(Extension):
         batch.covariates[:, : 1 + len(structure.centres)] = 0
         batch, trials = batch.to(trainer.module.device), column.sharpness * np.exp(_CHANGES)
         chances, logs = log_factors(trainer.module, structure, column, batch, values, groups)
-        scores = torch.from_numpy(trials)[:, None, None] * logs + chances
-        fits = scores.log_softmax(2)[..., 0].sum(1).numpy() - (_CHANGES / _SPREAD) ** 2 / 2
-        return replace(column, sharpness=float(trials[fits.argmax()]))
+        scores = (torch.from_numpy(trials)[:, None, None] * blended(logs, part) + chances for part in _EXACT_PARTS)
+        fits = np.stack([(own[..., 0] - own.logsumexp(2)).sum(1).numpy() for own in scores])
+        fits -= ((_CHANGES / _SPREAD) ** 2 + ((_EXACT_PARTS[:, None] - column.exact_part) / _PART_SPREAD) ** 2) / 2
+        part, trial = divmod(fits.argmax(), len(trials))
+        return replace(column, sharpness=float(trials[trial]), exact_part=float(_EXACT_PARTS[part]))

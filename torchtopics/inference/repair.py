@@ -41,6 +41,11 @@ def repair(sample: Sample, topics: Tensor, n_rounds: int, rng: np.random.Generat
     return topics
 
 
+def repair_bytes(sample: Sample, n_topics: int) -> int:
+    """At the peak, `_merge` has three copies of twice the topics, with their words and two halves of documents."""
+    return 4 * 3 * 2 * n_topics * (len(sample.words) + 2 * sample.n_judged(n_topics))
+
+
 def split_all(sample: Sample, topics: Tensor, batch: Counts, rng: np.random.Generator) -> Tensor:
     """(words, 2 K) two children of each topic. Each leans toward what its parent explains in one document."""
     counts = sample.topic_counts(batch, topics) + 1e-6

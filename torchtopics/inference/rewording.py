@@ -20,10 +20,9 @@ from torchtopics.inference.documents import Documents
 from torchtopics.inference.strengths import best_strengths
 from torchtopics.inference.trainer import Extension, Trainer
 from torchtopics.models.admixture import Admixture
-from torchtopics.models.wording import NONE, Tall, Wording
+from torchtopics.models.wording import NONE, Tall, Wording, add_at
 from torchtopics.ops import backend_for
 
-_PART = 1 << 21  # non-zeros at a time
 _KEPT_PARTS = 8
 _PASSES, _NEW_PART = 6, 0.7
 _BATCH_PASSES = 10  # the proportions give up a batch's effect slowly, so these passes are more, and not damped
@@ -45,7 +44,7 @@ class Rewording(Extension):
             seed,
             withholds,
         )
-        self.n_parts = 2 * math.ceil(documents.counts.nnz / _PART / 2)
+        self.n_parts = 2 * math.ceil(documents.counts.nnz / wording.most_entries(module.topics) / 2)
         self.is_new = not any(len(one.pairs) for one in wording.variations)
         self._kept: dict[int, Tall] = {}
         tallies = self._tallies()
@@ -62,7 +61,7 @@ class Rewording(Extension):
 
     @classmethod
     def of(cls, module: Any, documents: Documents, seed: int, withholds: bool) -> "Rewording | None":
-        wording = next((part for part in module.modules() if isinstance(part, Wording)), None)
+        wording = Wording.within(module)
         return cls(module, wording, documents, seed, withholds) if wording else None
 
     def after_last_move(self, trainer: Trainer) -> None:
@@ -146,7 +145,7 @@ class Rewording(Extension):
             for one, halves, factors, groups in zip(variations, folds, each, tall.groups.T, strict=True):
                 known = slice(None) if groups.min() >= 0 else groups >= 0
                 places = torch.searchsorted(one.pairs, (tall.words * one.n_groups + groups)[known])
-                halves[index % 2].index_add_(0, places, expected[known])
+                add_at(halves[index % 2], places, expected[known])
                 expected = expected / factors
         return folds
 

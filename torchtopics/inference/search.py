@@ -24,9 +24,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchtopics.inference import pooling
+from torchtopics.inference import memory, pooling
 from torchtopics.inference.ranks import Ranks
-from torchtopics.inference.repair import repair
+from torchtopics.inference.repair import repair, repair_bytes
 from torchtopics.inference.schedule import BATCH_TOKENS_A_TOPIC
 from torchtopics.inference.short_fits import Sample
 from torchtopics.inference.trainer import Extension, Trainer
@@ -47,6 +47,9 @@ class Search(Extension):
         sample = Sample(documents, topics, schedule, trainer.seed, topics.n_topics)
         if not (scale := sample.n_tokens / documents.frequencies[sample.words].sum()):
             return
+        if schedule.n_repairs:
+            what = f"The repairs of {topics.n_topics:,} topics"
+            memory.require(repair_bytes(sample, topics.n_topics), sample.device, what, "an effort of 0.4 or less")
         seeded = topics.table[:, : topics.n_seeded] - topics.extra_prior - topics.prior[:, None]
         seeded = seeded[sample.words].clamp_min(0) * scale
         earlier = [] if self.earlier is None else [self.earlier.to(seeded)[sample.words] * scale]

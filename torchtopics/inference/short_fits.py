@@ -167,7 +167,10 @@ class Sample:
     def judged(self, n_topics: int) -> tuple[Counts, Counts]:
         """Two random halves of each of enough documents to compare `n_topics` by."""
         rows = np.random.default_rng([self.seed, 1]).permutation(self.counts.shape[0])
-        return self._halves(rows[: max(_LEAST_JUDGED, _JUDGED_A_TOPIC * n_topics)])
+        return self._halves(rows[: self.n_judged(n_topics)])
+
+    def n_judged(self, n_topics: int) -> int:
+        return min(self.counts.shape[0], max(_LEAST_JUDGED, _JUDGED_A_TOPIC * n_topics))
 
     def _halves(self, rows: np.ndarray) -> tuple[Counts, Counts]:
         batch = Counts.of(take_rows(self.counts, np.sort(rows)))

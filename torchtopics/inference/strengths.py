@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchtopics.models.wording import NONE, Variation, multipliers, neighbours
+from torchtopics.models.wording import NONE, Variation, add_at, multipliers, neighbours
 
 _STRENGTHS = (NONE, 64, 16, 8, 4, 2, 1, 0.5, 0.25)
 _DECAYS = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9)
@@ -16,7 +16,7 @@ def best_strengths(one: Variation, halves: Tensor, prior: Tensor, role: str) -> 
     n_words, n_groups, n_topics = len(prior), one.n_groups, halves.shape[2]
     words, groups = one.words, one.groups
     every = max(1, n_words // max(_LEAST_JUDGED_WORDS, _JUDGED_CELLS // (2 * n_groups * n_topics)))
-    judged = prior.new_zeros(n_words).index_add_(0, words, halves.sum((0, 2))).argsort(stable=True)[every // 2 :: every]
+    judged = add_at(prior.new_zeros(n_words), words, halves.sum((0, 2))).argsort(stable=True)[every // 2 :: every]
     places = torch.full_like(prior, -1, dtype=torch.int64).index_put_((judged,), torch.arange(len(judged)).to(judged))
     kept = places[words] >= 0
     counts = halves.new_zeros(2, len(judged), n_groups, n_topics)

@@ -29,7 +29,7 @@ from torchtopics.models.wording import Tall
 from torchtopics.ops import Counts, backend_for, log_mixture
 from torchtopics.ops.collapsed import refine as converge
 from torchtopics.ops.division import Step
-from torchtopics.ops.reference import shrunk
+from torchtopics.ops.reference import TINY, shrunk
 
 _CHECKED_DOCUMENTS = 61, 13  # unlike the usual numbers of topics, so that a tensor with its axes mixed up fails
 _NEWTON_STEPS, _LEARNING_STEPS = 2, 4  # for the topics' draw, and for that of the weights, which must reach the mode
@@ -137,15 +137,22 @@ class Admixture(TopicModel):
         return worded.log_mixture(held_out, normalized(embeddings * worded.depths), self.topics.mean())
 
     def evidence(self, counts: Counts) -> Callable[[Tensor], Tensor]:
-        """Gives the log probability of the words' topics, (documents,), under the priors of any covariates.
+        """Gives (documents, 2) how well the words' topics suit the priors of any covariates, in `predicting`'s ways.
 
         The words are shared among the topics under the `counts`' own covariates.
         """
         prior: Any = self._for_embedding(counts).prior
         found, prevalence = self._concentration(counts, prior, False) - prior.shape, self.structure.prevalence
-        shared = self.shared_prior()
+        shared, lengths = self.shared_prior(), found.sum(1, keepdim=True).clamp_min(TINY)
         assert prevalence is not None and shared is not None
-        return lambda covariates: shared.times(*prevalence.marginal(shared.mean(), covariates)).summed_out(found)[0]
+        roots, shares = (found.clamp_min(0) / lengths).sqrt() * lengths.log1p(), normalized(shared.mean())
+
+        def scores(covariates: Tensor) -> Tensor:
+            factors, gain = prevalence.marginal(shares, covariates)
+            likeness = (roots * (shares * factors).sqrt()).sum(1)
+            return torch.stack([likeness, shared.times(factors, gain).summed_out(found)[0]], 1)
+
+        return scores
 
     def shared_prior(self) -> Prior | None:
         return self._reading().prior

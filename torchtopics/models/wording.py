@@ -18,6 +18,13 @@ from torchtopics.ops import Counts, log_mixture
 
 NONE = 1e12  # the strength of a prior that allows no difference
 _LEAST_WEIGHT = 0.03  # of a neighbouring period
+_PART = 1 << 21  # non-zeros at a time
+_TALL_FLOATS = 1 << 24  # of a tall table. About a dozen tensors of its size are alive at once.
+
+
+def add_at(out: Tensor, rows: Tensor, values: Tensor) -> Tensor:
+    """`out[rows] += values`, where rows repeat. On a card `index_add_` adds in any order, and on the host the other."""
+    return out.index_add_(0, rows, values) if out.is_cpu else out.index_put_((rows,), values, accumulate=True)
 
 
 def multipliers(observed: Tensor, expected: Tensor, for_words: Any, for_topics: Any) -> Tensor:
@@ -91,7 +98,7 @@ class Variation(nn.Module):
 
     def by_group(self, values: Tensor) -> Tensor:
         """(G, K) the sums of `values` (pairs, K)."""
-        return values.new_zeros(self.n_groups, values.shape[1]).index_add_(0, self.groups, values)
+        return add_at(values.new_zeros(self.n_groups, values.shape[1]), self.groups, values)
 
     def take_in(self, pairs: Tensor) -> None:
         """Make room for more pairs."""
@@ -171,6 +178,16 @@ class Wording(nn.ModuleDict):
     @property
     def variations(self) -> list[Any]:
         return list(self.values())
+
+    @classmethod
+    def within(cls, module: nn.Module) -> "Wording | None":
+        return next((part for part in module.modules() if isinstance(part, Wording)), None)
+
+    def most_entries(self, topics: Topics) -> int:
+        """The non-zeros to take at a time. They are fewer where their tall table could be too large."""
+        most_rows = max(1, _TALL_FLOATS // topics.n_topics)
+        n_cells = math.prod(one.n_groups + 1 for one in self.variations)
+        return _PART if n_cells * topics.n_words <= most_rows else min(_PART, most_rows)
 
     def each(self, topics: Topics, groups: Tensor, words: Tensor) -> Iterator[Tensor]:
         """(rows, K) the multipliers of each variation."""

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from torchtopics.figures import MUTED, new_figure, plain
+from torchtopics.report.group_plots import mark_axis
 from torchtopics.report.plots import percent
 
 _MOST_NAMED = 60
@@ -19,6 +20,7 @@ def plot_drift(chances: pd.DataFrame, title: str) -> Figure:
     figure, (axes,) = new_figure(panel_size=(7.5, 3.8))
     for place, (word, values) in enumerate(chances.items()):
         axes.plot(values, label=plain(word, 20), linestyle="-" if place < 10 else "--")
+    mark_axis(axes, chances.index.to_series())
     axes.set(title=plain(title, 60), xlabel=plain(chances.index.name), ylabel="Share of the topic's tokens", ylim=0)
     axes.yaxis.set_major_formatter(percent())
     figure.legend(frameon=False, loc="outside right center")

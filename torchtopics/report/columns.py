@@ -26,7 +26,7 @@ def own_groups(fitted: Fitted, corpus: Corpus, freq: Any, date_format: str | Non
         return groups_of(corpus, (), freq, date_format)
     time = structure.roles.get("time")
     for column in {one.name: one for one in (*structure.columns, *structure.roles.values())}.values():
-        length = freq or fitted.arguments["freq"] if column is time or column.kind == "dates" else None
+        length = freq or (time and time.freq) if column is time or column.kind == "dates" else None
         written = date_format or structure.date_format if column.kind == "dates" else None
         with suppress(InputError):
             tables.append(groups_of(corpus, [column.name], length, written, column.kind != "groups"))

@@ -128,7 +128,7 @@ def _curves(table: pd.DataFrame, column: str, axis: str, labels: pd.Series) -> F
         for label, color in zip(order, _COLORS, strict=False):
             _line(axes, rows[labels[rows.index] == label].set_index(axis).sort_index(), column, step, color)
         axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
-        _mark_axis(axes, table[axis])
+        mark_axis(axes, table[axis])
         if column == "share":
             # The wide intervals of a few thin periods run off the top, so that they do not flatten the line.
             top = np.nanmax([_LEAST_TOP, 1.3 * rows["share"].max(), 1.3 * rows["high"].fillna(0).median()])
@@ -247,7 +247,7 @@ def _is_alone(present: np.ndarray) -> np.ndarray:
     return present & ~padded[:-2] & ~padded[2:]
 
 
-def _mark_axis(axes: Axes, values: pd.Series) -> None:
+def mark_axis(axes: Axes, values: pd.Series) -> None:
     if values.dtype.kind == "M":
         locator = dates.AutoDateLocator(minticks=2, maxticks=6)
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))

@@ -68,13 +68,14 @@ def _top_documents(fitted: "Fitted", corpus: "Corpus", n: int, text: bool) -> "p
     import pandas as pd
 
     from torchtopics.analysis.documents import top_documents
+    from torchtopics.data.covariates import as_part
     from torchtopics.formats.columns import unique_names
     from torchtopics.report.documents import find_top_documents
 
     parts, names = [], fitted.topic_names
     for k, rows in enumerate(find_top_documents(fitted, corpus, n).rows):
         if rows:
-            found = top_documents(fitted, k, corpus[rows], n).iloc[:, : None if text else 4]
+            found = top_documents(fitted, k, as_part(corpus[rows]), n).iloc[:, : None if text else 4]
             found["row"] = np.array(rows)[found["row"]]
             ranks = pd.DataFrame({"topic": k, "name": names[k], "rank": found.index + 1})
             parts.append(ranks.join(found.set_axis(unique_names(list(found), list(ranks)), axis=1)))

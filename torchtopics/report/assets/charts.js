@@ -44,7 +44,9 @@ function lineChart(series, { title, axis, width, height, xTicks, format, fromZer
       .map(([at, label]) => svg("text", { x: x(at), y: height - 5, "text-anchor": anchor(at) }, label)),
     series.map(draw),
   );
-  return html("div", {}, chart, axis && html("p", { class: "note axis" }, axis), readout(chart));
+  const cut = all("high").some((value) => value > yTicks.at(-1)) && "Some intervals reach above the top of the chart.";
+  const notes = [axis, cut].filter(Boolean).map((text) => html("p", { class: "note axis" }, text));
+  return html("div", {}, chart, ...notes, readout(chart));
 }
 
 // The line that tells of a chart's point. Each curve is one stop for Tab, and the arrow keys move along it.
