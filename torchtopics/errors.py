@@ -6,7 +6,7 @@ import warnings
 from numbers import Integral, Real
 from typing import Any
 
-_LIBRARIES = ("torchtopics", "sklearn", "torch", "contextlib")
+_LIBRARIES = ("torchtopics", "sklearn", "torch", "matplotlib", "contextlib")
 
 
 class InputError(ValueError):

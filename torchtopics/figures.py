@@ -41,6 +41,8 @@ def _installed_fallbacks() -> list[str]:
 class TopicFigure(Figure):
     """A `Figure` that finds a font for users' words, and that a notebook shows without pyplot."""
 
+    _lacks_font = False
+
     def draw(self, renderer: Any) -> None:
         for text in self.findobj(Text):
             text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_installed_fallbacks()])))
@@ -48,7 +50,8 @@ class TopicFigure(Figure):
             warnings.filterwarnings("always", "Glyph .* missing")
             super().draw(renderer)
         others = [one for one in raised if not str(one.message).startswith("Glyph ")]
-        if len(others) < len(raised):  # matplotlib has a warning for each character
+        if len(others) < len(raised) and not self._lacks_font:  # matplotlib warns of each character, at each draw
+            self._lacks_font = True
             warn(_NO_FONT)
         for one in others:
             warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)

@@ -15,6 +15,7 @@ from torchtopics.cli import main
 from torchtopics.inference.trainer import Stopped
 from torchtopics.models.wording import Wording
 from torchtopics.ops import reference, using
+from torchtopics.report.columns import own_groups
 
 ALL = {"prevalence": "party + year", "correlated": True, "content": "party", "time": "year", "batch": "lab"}
 QUICK = {"effort": 0.1, "random_state": 0}
@@ -104,6 +105,18 @@ def test_shares_over_the_time_column_have_the_models_periods(worded):
     both = model.topic_shares(scored, ["score", "year"])
     assert both["score"].nunique() == model.topic_shares(scored, "score")["score"].nunique() > 10
     assert sorted(both["year"].unique()) == starts and both.attrs["axes"] == ["score", "year"]
+
+
+def test_a_report_has_each_axis_though_the_models_periods_do_not_suit_it(worded):
+    def dated(n_days):
+        days, corpus = np.arange(1500) % n_days, worded.corpus[np.arange(1500) % len(worded.corpus)]
+        return with_columns(corpus, day=days, date=pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D"))
+
+    by_number = LDA(4, time="day", prevalence="date", **QUICK).fit(dated(300)).record
+    assert own_groups(by_number, dated(300), None, None).nunique().to_dict() == {"date": 44, "day": 60}
+    by_day = LDA(4, time="date", **QUICK).fit(dated(40)).record
+    assert own_groups(by_day, dated(100), None, None).attrs["axes"] == {"date": ("day", None)}
+    assert own_groups(by_day, dated(1500), None, None).attrs["axes"] == {"date": ("month", None)}
 
 
 def test_shares_keep_the_periods_that_the_model_chose(worded):

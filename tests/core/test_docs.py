@@ -39,7 +39,7 @@ def texts(tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::torchtopics.DataWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_examples_run(page, texts):
-    names = {"texts": texts}
+    names = {}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
 

@@ -118,6 +118,9 @@ def test_a_mean_never_takes_a_groups_spline_beyond_its_documents(news, frame):
         assert (table["p_value"].isna() == (table["level"] == "x")).all()
     assert from_x.query("covariate == 'town'")[["estimate", "p_joint"]].isna().all(axis=None)
     assert curve.query("hour < 4")["share"].isna().all() and curve.query("5 < hour < 20")["share"].notna().all()
+    coded = late.assign(town=(late["town"] == "x").astype(int))
+    with pytest.warns(DataWarning, match="1 of 1 estimates are missing"):
+        assert news.model.topic_effects(coded, "town * bs(hour, df=4)", as_fitted=True)["p_value"][:4].isna().all()
     assert news.model.topic_effects(late, "town * hour", over="town", as_fitted=True)["share"].notna().all()
 
 

@@ -86,4 +86,4 @@ def test_characters_that_no_font_has_get_one_note(monkeypatch):
     monkeypatch.setattr(figures, "_installed_fallbacks", list)
     with pytest.warns(DataWarning, match="install Noto Sans CJK") as notes:
         plots.plot_top_words({"映画": pd.Series([0.1], ["スマートフォン"])})._repr_png_()
-    assert len({str(note.message) for note in notes}) == 1
+    assert [note.filename for note in notes] == [__file__]

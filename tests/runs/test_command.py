@@ -166,6 +166,7 @@ def test_new_files_have_the_id_column_of_the_run_if_they_can(train):
     ):
         assert main(["embed", "run", *given.split(), "--out", f"{number}.csv"]) == 0
         assert list(pd.read_csv(f"{number}.csv").columns[:-2]) == columns
+    assert load("run").cluster(pd.read_csv("new.csv")).columns[0] == "key"
 
 
 def test_a_formula_without_quotes_gets_a_hint(capsys):

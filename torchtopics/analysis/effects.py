@@ -69,12 +69,12 @@ class Study:
             rows = slice(done, done := done + len(term.labels))
             keys = pd.DataFrame([(term.name, *pair) for pair in term.labels or [(None, None)]], columns=_COMPARISON)
             if term.labels:
-                is_grouped = term.name in self.terms.references
+                is_grouped = term.name in self.terms.groups
                 if is_grouped and (beyond := self._unsupported(self.terms.compared(term), [], len(term.labels))).any():
                     self._withhold(found, rows.start + np.flatnonzero(beyond))
                     joint[term.name] = np.full(n_topics, np.nan)
                 table = self._tested(self._table(keys, "estimate", found.values[rows], found.errors[rows]))
-                if is_grouped:
+                if term.name in self.terms.references:
                     designs = self._averaged(self.terms.compared(term))
                     if np.allclose(designs[1:] - designs[0], coefficients[term.places]):  # not so in a + a:b
                         table = self._possible(table, designs[1:], designs[:1])

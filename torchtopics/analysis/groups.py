@@ -72,7 +72,8 @@ def _groups(fitted: Fitted, corpus: Corpus, by: Any, freq: str | None, date_form
         return in_periods(values, freq, date_format)
     written = date_format or structure.date_format if time.kind == "dates" else None
     own, others = in_periods(values[[time.name]], time.freq, written, needed=True), values.drop(columns=time.name)
-    others = in_periods(others, None, date_format if date_columns(others, False) else None)
+    has_dates = date_columns(others, False) or (len(others.columns) and time.kind != "dates")
+    others = in_periods(others, None, date_format if has_dates else None)
     table = own.join(others)[values.columns]
     table.attrs["axes"] = [*own.attrs["axes"], *others.attrs["axes"]]
     return table

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -101,19 +102,21 @@ class Terms:
         return np.column_stack([np.ones(len(grid)), combinations])
 
     def compared(self, term: Term) -> pd.DataFrame:
-        """A grid of a covariate's reference, and then of the groups that are compared with it."""
+        """A grid of a covariate's reference, and then of the groups that are compared with it, or of two numbers."""
+        if term.name not in self.references:
+            return pd.DataFrame({term.name: np.unique(self.table[term.name])})
         levels = [self.references[term.name], *(level for level, _ in term.labels)]
         return pd.DataFrame({term.name: pd.Categorical(levels, self.table[term.name].cat.categories)})
 
     def are_groups(self, grid: pd.DataFrame) -> bool:
-        return self._groups() >= set(grid)
+        return self.groups >= set(grid)
 
     def unsupported(self, grid: pd.DataFrame, axes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """(rows,) twice: whether a row takes a group's own curve beyond its documents, and whether a row's mean does.
 
         Straight lines count only along the `axes`. A mean is over the covariates that the `grid` leaves open.
         """
-        beyond, groups = np.zeros((2, len(grid)), bool), self._groups()
+        beyond, groups = np.zeros((2, len(grid)), bool), self.groups
         for axis in sorted(set(self.table) - groups):
             curves = [
                 term for term in self.terms if axis in term.variables and (axis in axes or _CURVE.search(term.name))
@@ -141,7 +144,7 @@ class Terms:
 
     def lonely(self, clusters: np.ndarray) -> dict[str, np.ndarray]:
         """The rows of each group, or combination of groups, that has a single cluster."""
-        found, table, groups = {}, self.table, self._groups()
+        found, table, groups = {}, self.table, self.groups
         for names in {tuple(name for name in term.variables if name in groups): None for term in self.terms}:
             cells = pd.Series(clusters).groupby([table[name] for name in names], observed=True) if names else ()
             for values, own in cells:
@@ -150,7 +153,8 @@ class Terms:
                     found[text] = own.index.to_numpy()
         return found
 
-    def _groups(self) -> set[str]:
+    @cached_property
+    def groups(self) -> set[str]:
         """The covariates of groups. Two numbers make two groups."""
         return {name for name, values in self.table.items() if values.dtype == "category" or values.nunique() == 2}
 

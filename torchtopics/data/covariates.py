@@ -16,7 +16,7 @@ from torchtopics.errors import InputError, warn
 from torchtopics.formats.columns import find_column, list_names, require_column
 
 MAX_COVARIATES = 4096
-_NAMED = 3  # unknown values in a note
+_COUNTED, _NAMED = 1000, 3  # unknown values, of a piece and in a note
 
 Gaps = Counter[tuple[str, str, str | None]]
 """Documents with no value that a model knows: by column, by what they get instead, and by some of their values."""
@@ -28,7 +28,7 @@ def count_gaps(corpus: Corpus, columns: Iterable[tuple[str, str]], missing: np.n
     for (name, result), rows in zip(columns, missing.T, strict=True):
         if rows.any():
             values = column_of(corpus, name)
-            unseen = {} if values is None else values[rows].dropna().astype(str).value_counts()[:_NAMED].to_dict()
+            unseen = {} if values is None else values[rows].dropna().astype(str).value_counts()[:_COUNTED].to_dict()
             unseen[None] = int(rows.sum()) - sum(unseen.values())
             gaps.update({(name, result, value): count for value, count in unseen.items()})
     return gaps

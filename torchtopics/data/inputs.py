@@ -54,6 +54,7 @@ def recognize(
     n_words: int | None = None,
     vocabulary: Sequence[str] | None = None,
     numbers_its_words: bool = False,
+    id_column: str | None = None,
 ) -> Record | Documents:
     """Tell counts from documents. The other arguments are a fitted model's, for data that leaves them open.
 
@@ -66,10 +67,8 @@ def recognize(
             "Expected a list of documents, but got a single string or path. "
             "For one text pass [text]; for a file pass Corpus.read(path)."
         )
-    if (
-        not isinstance(data, list)
-        and (found := from_table(data, ReadOptions(), Known(text_column, n_words, vocabulary))) is not None
-    ):
+    known = Known(text_column, n_words, vocabulary, id_column)
+    if not isinstance(data, list) and (found := from_table(data, ReadOptions(), known)) is not None:
         return found
     if sparse.issparse(data) or _is_instance(data, "torch", "Tensor"):
         return Record(as_counts(data))

@@ -83,7 +83,7 @@ class Lexicon:
     def recognize(self, data: Any) -> Record | Documents:
         """Any data as counts, or as documents that are not counted yet."""
         numbers_its_words = self.pipeline is not None and self.pipeline.source != "counts"
-        return recognize(data, self.text_column, self.n_features, self.vocabulary, numbers_its_words)
+        return recognize(data, self.text_column, self.n_features, self.vocabulary, numbers_its_words, self.id_column)
 
     def corpus(self, data: Any) -> Corpus:
         """Count any data in the model's columns, with a row for each of its documents."""

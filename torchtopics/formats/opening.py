@@ -158,6 +158,8 @@ def _with_columns(tables: Iterator[Table], wanted: list[str], is_nested: bool) -
             raise InputError(
                 f"{path} has no column {spelling[None]!r}, as the first file has. "
                 f"Its columns are {list_names(list(first))}. Rename one, or read the files separately."
+                + " --id-column none numbers the rows instead."
+                * (spelling[None] != wanted[0])
             )
         for batch in chain([first], batches):
             yield {spelling.get(name, name): values for name, values in batch.items()}

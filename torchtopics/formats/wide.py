@@ -52,7 +52,7 @@ def arrange(
 ) -> Counts:
     """`matrix` holds the columns of numbers, which have `names`, and `side` holds the others."""
     side = side[[name for name in side if not (UNNAMED.fullmatch(str(name)) and side[name].isin(["", None]).all())]]
-    id_column = _id_column(side, options)
+    id_column = _id_column(side, options, known.id_column)
     ids = [str(name).strip() for name in side[id_column]] if id_column is not None else []
     transpose = options.transpose
     if transpose is None:
@@ -129,14 +129,14 @@ def word_columns(
     return np.delete(np.array(names, object), aside).tolist()
 
 
-def _id_column(side: pd.DataFrame, options: ReadOptions) -> Any:
+def _id_column(side: pd.DataFrame, options: ReadOptions, usual: str | None) -> Any:
     names = list(side.columns)
     if options.id_column == "none":
         return None
     if options.id_column:
         return find_column(names, options.id_column) or find_column(names, f"column {options.id_column}")
     named = [name for name in names if _ID_NAME.fullmatch(str(name)) and side[name].is_unique]
-    return find_column(names, "id") or next(iter(named + names), None)
+    return find_column(names, usual or "id") or find_column(names, "id") or next(iter(named + names), None)
 
 
 def _has_words_in_rows(

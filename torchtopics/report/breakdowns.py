@@ -40,7 +40,7 @@ def groups_of(
         if not 0 < (count := values.nunique()) <= MAX_GROUPS:
             remedy = "Choose a longer --freq." if values.dtype.kind == "M" else "Name a column of groups or of dates."
             raise InputError(f"The report shows 1 to {MAX_GROUPS:,} groups, but {name!r} has {count:,}. {remedy}")
-    table.attrs["axes"] = dict.fromkeys(table.attrs["axes"], (freq, date_format))
+    table.attrs["axes"] = {name: (table.attrs["freqs"][name], date_format) for name in table.attrs["axes"]}
     return table
 
 

@@ -26,10 +26,13 @@ def own_groups(fitted: Fitted, corpus: Corpus, freq: Any, date_format: str | Non
         return groups_of(corpus, (), freq, date_format)
     time = structure.roles.get("time")
     for column in {one.name: one for one in (*structure.columns, *structure.roles.values())}.values():
-        length = freq or (time and time.freq) if column is time or column.kind == "dates" else None
+        own = column.freq if column is time else fitted.arguments["freq"]
+        lengths = [freq] if freq else [own, None]  # new data may span too many of the model's periods
         written = date_format or structure.date_format if column.kind == "dates" else None
-        with suppress(InputError):
-            tables.append(groups_of(corpus, [column.name], length, written, column.kind != "groups"))
+        for length in lengths if column is time or column.kind == "dates" else [None]:
+            with suppress(InputError):
+                tables.append(groups_of(corpus, [column.name], length, written, column.kind != "groups"))
+                break
     table = pd.concat(tables, axis=1)
     table.attrs["axes"] = {name: cut for one in tables for name, cut in one.attrs.get("axes", {}).items()}
     return table
