@@ -1,4 +1,13 @@
-"""A test that takes `device` runs on a card if there is one, and otherwise on the CPU under Triton's interpreter."""
+"""A test that takes `device` runs on a card if there is one, and otherwise on the CPU under Triton's interpreter.
+
+Without a card, these tests check three things:
+
+- Under the interpreter, each kernel matches the float64 reference in value and gradient, for 1 to 2,000 topics, empty
+  and long rows, and offsets past 2^31.
+- Each kernel compiles for sm_80 and sm_90 at 100 topics, with no atomics or spilled registers. `compile_kernels.py`
+  prints the registers at other sizes.
+- On the `meta` device, a training step makes no CPU tensor and reads no value back.
+"""
 
 import os
 from types import SimpleNamespace
