@@ -35,7 +35,7 @@ def test_it_writes_tables_and_plots_with_the_truth(sampled, run, tmp_path, capsy
     assert ",'=1+1," in (run / "intervals/topic_words.csv").read_text(encoding="utf-8")
     assert f"{coverage(found.doc_topics):.1%}" in printed and "33 leading words" in printed
     assert all((run / f"intervals/{name}.png").stat().st_size > 5000 for name in ("doc_topics", "topic_words"))
-    LDA(2, device="cpu", effort=0.05).fit(sampled.corpus).save(run)
+    LDA(2, device="cpu", effort=0.05, random_state=0).fit(sampled.corpus).save(run)
     with pytest.warns(DataWarning, match="earlier model"):
         assert read_intervals(run) is None
 

@@ -23,7 +23,8 @@ def test_every_model_draws_words_from_its_topics(name, sampled, monkeypatch):
 
 def test_lengths(sampled):
     assert sampled.model.simulate(3, [0, 7, 2]).counts.sum(1).ravel().tolist() == [[0, 7, 2]]
-    model = GammaPoisson(2, doc_topic_prior=2, doc_topic_rate=0.1, device="cpu", effort=0.05).fit(sampled.counts)
+    model = GammaPoisson(2, doc_topic_prior=2, doc_topic_rate=0.1, random_state=0, device="cpu", effort=0.05)
+    model.fit(sampled.counts)
     lengths = model.simulate(4000, random_state=0).counts.toarray().sum(1)
     assert (lengths.mean(), lengths.var()) == pytest.approx((40, 440), rel=0.08)  # negative binomial
     for length in None, -1, 2.5, [1, 2], "long", np.nan:

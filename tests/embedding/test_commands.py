@@ -66,7 +66,7 @@ def test_evaluate_takes_held_out_items(planted, tmp_path, capsys):
     cells = planted(n_docs=60, length=25).counts.tocoo()
     plays = pd.DataFrame({"user": cells.row + 100, "item": cells.col, "count": 1})
     history, later = plays[plays.index % 4 > 0], plays[::4]
-    model = LDA(5, effort=0.05).fit(history)
+    model = LDA(5, effort=0.05, random_state=0).fit(history)
     model.save(tmp_path)
     for name, table in ("history", history), ("later", later):
         table.to_csv(tmp_path / f"{name}.csv", index=False)

@@ -75,7 +75,7 @@ def test_a_bare_matrix_takes_column_numbers(planted):
     order, distances = truth.match(model.components_)
     assert order[4] == 0 and distances[4] < 0.1
     with pytest.raises(InputError, match="no vocabulary"):
-        LDA(5, seed_words={"economy": ["tax"]}).fit(truth.counts)
+        LDA(5, seed_words={"economy": ["tax"]}, random_state=0).fit(truth.counts)
 
 
 @pytest.mark.parametrize(

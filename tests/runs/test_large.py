@@ -54,7 +54,7 @@ def test_a_sorted_store_fits_as_well_as_a_shuffled_matrix(corpus, tmp_path):
 def test_a_store_in_other_columns_is_embedded_and_scored_without_a_copy(corpus, tmp_path, monkeypatch):
     monkeypatch.setattr("torchtopics.inference.documents._CHUNK", 5_000)  # threads read a few of these ahead
     words = [f"w{column}" for column in range(corpus.counts.shape[1])]
-    model = LDA(4, effort=0.04, device="cpu").fit(stored(corpus.counts, tmp_path / "small", words))
+    model = LDA(4, effort=0.04, device="cpu", random_state=0).fit(stored(corpus.counts, tmp_path / "small", words))
     large = stored(
         scipy.sparse.vstack([corpus.counts[:, ::-1].sorted_indices()] * 100), tmp_path / "large", words[::-1]
     )

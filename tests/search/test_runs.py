@@ -29,7 +29,7 @@ def test_logging_changes_nothing_and_the_model_has_every_token(counts, kind, tmp
 
 
 def test_a_word_of_a_withheld_document_is_learned(counts):
-    rows = LDA(6, effort=0.01, validation_docs=50).fit(counts).validation_rows_
+    rows = LDA(6, effort=0.01, validation_docs=50, random_state=0).fit(counts).validation_rows_
     rare = scipy.sparse.hstack([counts, scipy.sparse.identity(1000, format="csr")], "csr")
     model = LDA(6, effort=0.2, random_state=0).fit(rare)
     assert len(rows) == 50 and model.module_.topics.word_counts()[300:].min() > 0.3

@@ -77,7 +77,7 @@ def test_recurrence_predicts_what_refits_find(planted, tmp_path):
     assert np.abs(model.topic_recurrence_ - found).mean() < 0.25 and found.min() < 0.6 < found.max()
     model.save(tmp_path)
     np.testing.assert_array_equal(load(tmp_path).topic_recurrence_, model.topic_recurrence_)
-    assert np.isnan(PLSA(3, effort=0.05).fit(corpus.counts).topic_recurrence_).all()
+    assert np.isnan(PLSA(3, effort=0.05, random_state=0).fit(corpus.counts).topic_recurrence_).all()
 
 
 @pytest.mark.filterwarnings("ignore:.*none of the model")
