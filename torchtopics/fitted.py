@@ -13,7 +13,7 @@ import torch
 from torchtopics.data import Corpus, Lexicon
 from torchtopics.data.covariates import Covariates, Gaps, as_part, note_gaps
 from torchtopics.data.membership import Membership
-from torchtopics.data.structure import Structure
+from torchtopics.data.structure import Column, Structure
 from torchtopics.errors import InputError, warn, whole_number
 from torchtopics.formats.columns import list_names
 from torchtopics.formats.threads import in_threads
@@ -142,6 +142,11 @@ class Fitted:
         if not numbers:
             raise InputError("topics must hold at least one topic's number or name.")
         return numbers
+
+    @property
+    def roles(self) -> dict[str, Column]:
+        """The columns of its `batch`, `content` and `time`."""
+        return self.covariates.roles if isinstance(self.covariates, Structure) else {}
 
     def corpus(self, data: Any) -> Corpus:
         """Any data, counted in the model's columns."""

@@ -64,7 +64,7 @@ def test_a_word_may_be_spelt_like_a_columns_name(here):
     )
     frame.to_csv("a.csv", index=False)
     assert here.read("a.csv").vocabulary == as_corpus(frame).vocabulary == list(frame)
-    assert recognize(frame[:1], None, 12, list(frame)).vocabulary == list(frame)
+    assert recognize(frame[:1], Known(None, 12, list(frame))).vocabulary == list(frame)
 
 
 def test_an_id_is_counted_on_request_and_for_a_model_that_counted_it(here):
@@ -72,7 +72,7 @@ def test_an_id_is_counted_on_request_and_for_a_model_that_counted_it(here):
     frame.to_csv("a.csv", index=False)
     assert here.read("a.csv", id_column="none").vocabulary == list(frame)
     assert load("a.csv", ReadOptions(), Known(None, 13, list(frame))).vocabulary == list(frame)
-    assert recognize(frame, n_words=13).vocabulary == list(frame)
+    assert recognize(frame, Known(n_words=13)).vocabulary == list(frame)
 
 
 @pytest.mark.parametrize(
@@ -263,8 +263,8 @@ def test_vocabularies_with_numbers(here):
 def test_bags_numbered_by_another_dictionary():
     bags = [[(0, 2), (1, 1)], [(2, 3)]]
     with pytest.raises(InputError, match="vocabulary"):
-        recognize(bags, None, 4, list("abcd"), numbers_its_words=True)
-    assert recognize(bags, None, 4).counts.shape == (2, 4)
+        recognize(bags, Known(None, 4, list("abcd")), numbers_its_words=True)
+    assert recognize(bags, Known(None, 4)).counts.shape == (2, 4)
 
 
 def write_h5ad(here, name, layers):
@@ -385,7 +385,7 @@ def test_titles_beside_a_few_counts_are_asked_about(here, n_words, name, size):
     frame.to_csv("a.csv", index=False)
     assert here.follow("a.csv", "columns of numbers", "--table", "wide").vocabulary == here.words[:n_words]
     assert here.read("a.csv", text_column=name).texts == frame[name].tolist()
-    assert recognize(frame, None, n_words, here.words[:n_words]).vocabulary == here.words[:n_words]
+    assert recognize(frame, Known(None, n_words, here.words[:n_words])).vocabulary == here.words[:n_words]
 
 
 @pytest.mark.parametrize(

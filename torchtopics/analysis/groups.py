@@ -18,7 +18,6 @@ from torchtopics.data.covariates import as_part, typed
 from torchtopics.data.dates import date_columns
 from torchtopics.data.formula import formula_columns, grouped_columns
 from torchtopics.data.periods import in_periods
-from torchtopics.data.structure import Structure
 from torchtopics.data.variables import Units, units, variables
 from torchtopics.errors import warn
 from torchtopics.fitted import Fitted
@@ -65,12 +64,10 @@ def topic_shares(
 
 def _groups(fitted: Fitted, corpus: Corpus, by: Any, freq: str | None, date_format: str | None) -> pd.DataFrame:
     """`in_periods`. With no `freq`, the model's `time` column has the model's periods, if it is given by its name."""
-    values, structure = variables(corpus, by, "by"), fitted.covariates
-    if freq is not None or not isinstance(by, str | list | tuple) or not isinstance(structure, Structure):
+    values, time = variables(corpus, by, "by"), fitted.roles.get("time")
+    if freq is not None or not isinstance(by, str | list | tuple) or time is None or time.name not in values:
         return in_periods(values, freq, date_format)
-    if (time := structure.roles.get("time")) is None or time.name not in values:
-        return in_periods(values, freq, date_format)
-    written = date_format or structure.date_format if time.kind == "dates" else None
+    written = date_format or fitted.arguments["date_format"] if time.kind == "dates" else None
     own, others = in_periods(values[[time.name]], time.freq, written, needed=True), values.drop(columns=time.name)
     has_dates = date_columns(others, False) or (len(others.columns) and time.kind != "dates")
     others = in_periods(others, None, date_format if has_dates else None)
@@ -123,7 +120,7 @@ def topic_effects(
         if isinstance(reference, Mapping):
             reference = {**dict.fromkeys(grouped_columns(formula, available)), **reference}
     given = variables(corpus, covariates, "covariates")
-    batch = fitted.covariates.roles.get("batch") if isinstance(fitted.covariates, Structure) else None
+    batch = fitted.roles.get("batch")
     if batch is not None and batch.name in given and isinstance(reference, Mapping):
         reference = {batch.name: None, **reference}  # its numbers name groups
         warn(f"{batch.name!r} is the model's batch, so its own effects may be only what the correction has left.")

@@ -65,7 +65,7 @@ class Covariates:
         columns: dict[str, list[str] | float] = {}
         for name in [names] if isinstance(names, str) else names:
             name = require_column(list(corpus.columns), name, "covariates")
-            values = _typed(corpus, name)
+            values = _typed(column_of(corpus, name))
             if isinstance(values.dtype, pd.CategoricalDtype):
                 columns[name] = list(dict.fromkeys(map(str, values.cat.categories)))
             elif values.hasnans:
@@ -120,8 +120,8 @@ class Covariates:
     def _codes(self, corpus: Corpus) -> np.ndarray:
         codes = np.full((len(corpus), len(self.columns)), np.nan, np.float32)
         for place, (name, of) in enumerate(self.columns.items()):
-            if (found := find_column(list(corpus.columns), name)) is not None:
-                codes[:, place] = _column_codes(corpus, found, of)
+            if (values := column_of(corpus, name)) is not None:
+                codes[:, place] = _column_codes(values, of)
         return codes
 
     def _spread(self, codes: np.ndarray) -> np.ndarray:
@@ -166,19 +166,18 @@ def _numbers_or_categories(values: pd.Series, known: pd.Series) -> Any:
     return categories(values)
 
 
-def _typed(corpus: Corpus, name: str) -> pd.Series:
-    return typed(variables(corpus, corpus.columns[[name]], "covariates"), {}, None).iloc[:, 0]
+def _typed(values: Any) -> pd.Series:
+    return typed(values.to_frame(), {}, None).iloc[:, 0]
 
 
-def _column_codes(corpus: Corpus, name: str, of: list[str] | float) -> Any:
+def _column_codes(values: pd.Series, of: list[str] | float) -> Any:
     """(documents,) the numbers, or the places among the groups. Any other value is NaN."""
     if isinstance(of, list):
-        values = variables(corpus, corpus.columns[[name]], "covariates").iloc[:, 0]
         places = pd.Index(of).get_indexer(values.astype(object).map(str))
         return np.where((places < 0) | values.isna(), np.nan, places)
-    values = _typed(corpus, name)
+    values = _typed(values)
     if isinstance(values.dtype, pd.CategoricalDtype) and values.notna().any():
         raise InputError(
-            f"The covariate {name!r} held numbers in training, but here it has {values.dropna().iloc[0]!r}."
+            f"The covariate {values.name!r} held numbers in training, but here it has {values.dropna().iloc[0]!r}."
         )
     return values.astype(float)

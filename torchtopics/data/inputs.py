@@ -1,7 +1,7 @@
 """Whatever a user passes as data, recognised and made into a corpus."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Number
 from os import PathLike
@@ -48,14 +48,7 @@ class Documents:
         return Record(counts, texts=self.texts, **about | more)
 
 
-def recognize(
-    data: Any,
-    text_column: str | None = None,
-    n_words: int | None = None,
-    vocabulary: Sequence[str] | None = None,
-    numbers_its_words: bool = False,
-    id_column: str | None = None,
-) -> Record | Documents:
+def recognize(data: Any, known: Known | None = None, numbers_its_words: bool = False) -> Record | Documents:
     """Tell counts from documents. The other arguments are a fitted model's, for data that leaves them open.
 
     A model that `numbers_its_words` chose its own vocabulary, so no dictionary of the user's has the same numbers.
@@ -67,13 +60,13 @@ def recognize(
             "Expected a list of documents, but got a single string or path. "
             "For one text pass [text]; for a file pass Corpus.read(path)."
         )
-    known = Known(text_column, n_words, vocabulary, id_column)
+    known = known or Known()
     if not isinstance(data, list) and (found := from_table(data, ReadOptions(), known)) is not None:
         return found
     if sparse.issparse(data) or _is_instance(data, "torch", "Tensor"):
         return Record(as_counts(data))
     if isinstance(data, pd.Series):
-        found = recognize(data.tolist(), None, n_words, vocabulary, numbers_its_words)
+        found = recognize(data.tolist(), known._replace(text_column=None), numbers_its_words)
         if isinstance(found, Documents):
             found.table, found.id_column = with_ids(pd.DataFrame(index=data.index))
         return found
@@ -90,7 +83,7 @@ def recognize(
         raise InputError(f"This data set has the splits {', '.join(map(str, data))}. Pass one of them.")
     if isinstance(data, Mapping | set) or not isinstance(data, Iterable):
         raise InputError(f"Expected a list of texts or a matrix of counts, got {type(data).__name__} instead.")
-    return _from_items(data, n_words, numbers_its_words)
+    return _from_items(data, known.n_words, numbers_its_words)
 
 
 def from_table(data: Any, options: ReadOptions, known: Known) -> Record | Documents | None:

@@ -83,7 +83,7 @@ class Lexicon:
     def recognize(self, data: Any) -> Record | Documents:
         """Any data as counts, or as documents that are not counted yet."""
         numbers_its_words = self.pipeline is not None and self.pipeline.source != "counts"
-        return recognize(data, self.text_column, self.n_features, self.vocabulary, numbers_its_words, self.id_column)
+        return recognize(data, self._known, numbers_its_words)
 
     def corpus(self, data: Any) -> Corpus:
         """Count any data in the model's columns, with a row for each of its documents."""
@@ -112,8 +112,11 @@ class Lexicon:
 
     def load(self, path: Any, **options: Any) -> Record | Documents:
         """`read`, before any word is left out."""
-        known = Known(self.text_column, self.n_features, self.vocabulary, self.id_column)
-        return load(path, split_options(options)[0], known)
+        return load(path, split_options(options)[0], self._known)
+
+    @property
+    def _known(self) -> Known:
+        return Known(self.text_column, self.n_features, self.vocabulary, self.id_column)
 
     def tokens(self, text: str) -> list[tuple[str, int]]:
         """The text in pieces that join back to it, each with its word's column, or -1. A phrase is one piece."""

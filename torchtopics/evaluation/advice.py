@@ -4,7 +4,6 @@ from itertools import takewhile
 
 import numpy as np
 
-from torchtopics.data.structure import Structure
 from torchtopics.fitted import Fitted
 
 _FALLING = 0.005  # of the validation perplexity, over the last quarter of the steps
@@ -41,6 +40,6 @@ def _curve(fitted: Fitted) -> list[float]:
     scored = (figures for figures in reversed(fitted.history) if "perplexity/validation" in figures)
     own = takewhile(lambda figures: figures.get("perplexity/one_topic") == last.get("perplexity/one_topic"), scored)
     curve = [figures["perplexity/validation"] for figures in own][::-1]
-    if isinstance(fitted.covariates, Structure) and fitted.covariates.roles:
+    if fitted.roles:
         return curve[1:-1]  # only the last point has the groups' wording, and the first is of the first step
     return curve

@@ -62,7 +62,7 @@ def evaluate(
         users = ranking.halved(_sampled_documents(fitted, unseen, _SAMPLED_USERS)[1])
         by_ranks, predicted = ranking.ranking_scores(fitted, [users], refine)[0], corpus
     else:
-        predicted = as_part(_opened(fitted, held_out))
+        predicted = _opened(fitted, held_out)
         blocks = partial(ranking.splits, fitted, corpus, predicted, ranking.paired_rows(corpus, predicted))
         by_ranks, n_held_out = ranking.ranking_scores(fitted, blocks(), refine)
         if not n_held_out:
@@ -75,7 +75,7 @@ def evaluate(
         "diversity": words.diversity(top),
         "exclusivity": float(words.exclusivity(top, fitted.components).mean()),
     }
-    about = {"out_of_vocabulary": _unknown_share(fitted, predicted), "held_out_documents": n_held_out}
+    about = {"out_of_vocabulary": _unknown_share(fitted, as_part(predicted)), "held_out_documents": n_held_out}
     return scores | by_labels | by_ranks | about
 
 

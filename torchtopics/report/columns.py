@@ -40,7 +40,7 @@ def own_groups(fitted: Fitted, corpus: Corpus, freq: Any, date_format: str | Non
 
 def wordings(fitted: Fitted) -> list[dict[str, Any]]:
     """For `content` and `time`, the groups' labels, and two lists of words for each topic and group."""
-    roles, cards = fitted.covariates.roles if isinstance(fitted.covariates, Structure) else {}, []
+    roles, cards = fitted.roles, []
     for role, column in roles.items():
         if role == "batch":
             continue
